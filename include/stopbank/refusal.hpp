@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace stopbank {
+
+// Why the gateway answered in the upstream's place. One value feeds the status, the counter and the log.
+enum class Refusal : std::uint8_t {
+    overloaded,
+    queue_full,
+    breaker_open,
+    no_endpoints,
+    maintenance,
+    rate_limited,
+    deadline_exceeded,
+    upstream_failed,
+    outcome_unknown,
+    no_route,
+    bad_request,
+    request_timeout,
+    body_too_large,
+    headers_too_large,
+};
+
+inline constexpr auto refusal_names = std::to_array<std::string_view>(
+    {"overloaded", "queue_full", "breaker_open", "no_endpoints", "maintenance", "rate_limited",
+     "deadline_exceeded", "upstream_failed", "outcome_unknown", "no_route", "bad_request", "request_timeout",
+     "body_too_large", "headers_too_large"});
+
+constexpr std::string_view name(Refusal refusal) {
+    return refusal_names[static_cast<std::size_t>(refusal)];
+}
+
+}  // namespace stopbank

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Each folder here tests the component of the same name, as the program NAME_tests.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH component)
+    set(target ${component}_tests)
+    if(NOT TARGET ${target})
+        add_executable(${target})
+        target_link_libraries(${target} PRIVATE stopbank_${component} GTest::gmock GTest::gtest_main rapidcheck)
+        target_compile_definitions(${target} PRIVATE STOPBANK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+        # Test bodies take far longer to optimise than to run.
+        target_compile_options(${target} PRIVATE -O0)
+        set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+        add_test(NAME ${component} COMMAND ${target} --gtest_brief=1)
+        set_tests_properties(${component} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+    endif()
+    target_sources(${target} PRIVATE ${source})
+endforeach()
