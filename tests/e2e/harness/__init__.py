@@ -1,0 +1,15 @@
+"""Drives the real binary over real sockets. The fixtures are in conftest.py."""
+
+from .client import Client
+from .gateway import BINARY, Gateway, command
+from .load import Load, at_once, in_background
+from .programs import ROOT, program
+from .upstream import Gate, Upstream, reply, slow
+from .waiting import PATIENCE, Stopwatch, eventually, holds_for
+from .wire import Closed, Message, chunk, reserve_port
+
+__all__ = [
+    "BINARY", "PATIENCE", "ROOT", "Client", "Closed", "Gate", "Gateway", "Load", "Message", "Stopwatch",
+    "Upstream", "at_once", "chunk", "command", "eventually", "holds_for", "in_background", "program", "reply",
+    "reserve_port", "slow",
+]
