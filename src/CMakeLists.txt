@@ -7,6 +7,8 @@
 # config
 
 # discovery
+pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
+stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
 
 # store
 

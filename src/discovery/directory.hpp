@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,11 +32,20 @@ public:
 
     Directory();
     ~Directory();
+    Directory(const Directory&) = delete;
+    Directory& operator=(const Directory&) = delete;
 
-    // `on_listing` runs after each lookup, on the directory's thread. For a list of numeric addresses it runs
-    // once, before `follow` returns.
+    // `on_listing` runs on the directory's thread after lookups, at most ten times a second, and every second
+    // under a quiet watch; the endpoints are often unchanged. For a list of numeric addresses it runs once,
+    // before `follow` returns. Any thread may call this, and a subscription may outlive the directory.
     [[nodiscard]] std::unique_ptr<Subscription> follow(const config::Discovery& discovery,
                                                        std::function<void(const Listing&)> on_listing);
+
+private:
+    class Thread;
+
+    std::once_flag started_;
+    std::shared_ptr<Thread> thread_;
 };
 
 }  // namespace stopbank::discovery
