@@ -2,7 +2,8 @@
 
 # policy
 
-# net and http
+stopbank_component(net fmt::fmt Boost::headers Threads::Threads)
+stopbank_component(http stopbank_net)
 
 # config
 

@@ -1,0 +1,128 @@
+#include "http/http1_rules.hpp"
+
+#include <array>
+
+#include <boost/container/small_vector.hpp>
+
+#include "http/text.hpp"
+#include "http/values.hpp"
+
+namespace stopbank::http {
+namespace {
+
+constexpr Fault bad_coding{.text = "Transfer-Encoding must be `chunked`, once, and needs HTTP/1.1"};
+constexpr Fault bad_host{.text = "the request needs exactly one valid Host field"};
+constexpr Fault bad_target{.text = "the target must be a path, or an http URL, without a fragment"};
+constexpr Fault no_tunnels{.text = "CONNECT is not supported"};
+constexpr Fault bad_status{.text = "the status is not one that can be relayed"};
+constexpr Fault too_many_options{.text = "Connection names too many fields"};
+
+constexpr TokenSet of_the_connection =
+    token_set(Token::connection, Token::content_length, Token::keep_alive, Token::proxy_connection, Token::te,
+              Token::transfer_encoding, Token::upgrade);
+
+// Each one costs a pass over the fields.
+constexpr std::size_t max_connection_options = 32;
+
+constexpr auto authority_bytes = [] {
+    std::array<bool, 256> allowed{};
+    for (const char byte : std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                            "-._~%!$&'()*+;=:[]")) {
+        allowed[static_cast<unsigned char>(byte)] = true;
+    }
+    return allowed;
+}();
+
+bool valid_authority(std::string_view authority) {
+    return std::ranges::all_of(authority, [](unsigned char byte) { return authority_bytes[byte]; });
+}
+
+// Any other coding would have to be passed on undecoded, and recipients disagree on where such a body ends.
+bool valid_coding(const Head& head, const Persistence& persistence) {
+    if (!head.fields.has(Token::transfer_encoding)) return true;
+    return !persistence.http10 && !head.content_length &&
+           same_text(head.fields.combined(name_of(Token::transfer_encoding)).value_or(""), "chunked");
+}
+
+const Fault* remove_connection_fields(Fields& fields) {
+    if (fields.has(Token::connection)) {
+        boost::container::small_vector<std::string_view, 4> named;
+        for (const Field& field : fields) {
+            if (field.token != Token::connection || field.value == "keep-alive") continue;
+            for_each_member(field.value, [&](std::string_view name, auto) { named.push_back(name); });
+        }
+        if (named.size() > max_connection_options) return &too_many_options;
+        for (const std::string_view name : named) fields.remove(name);
+    }
+    fields.remove(of_the_connection | token_set(Token::host));
+    return nullptr;
+}
+
+const Fault* settle_host(Head& head, const Persistence& persistence) {
+    std::size_t count = 0;
+    for (const Field& field : head.fields) {
+        if (field.token != Token::host) continue;
+        head.authority = field.value;
+        ++count;
+    }
+    const bool counted_well = count == 1 || (count == 0 && persistence.http10);
+    return counted_well && valid_authority(head.authority) ? nullptr : &bad_host;
+}
+
+// A whole URL is turned into a path, and its authority overrides Host.
+const Fault* settle_target(Head& head) {
+    if (head.method == "CONNECT") return &no_tunnels;
+    if (head.target.find('#') != std::string_view::npos) return &bad_target;
+    if (head.target.starts_with('/') || (head.target == "*" && head.method == "OPTIONS")) return nullptr;
+
+    std::string_view rest = head.target;
+    const std::string_view scheme = take_until(rest, ':');
+    if (!(same_text(scheme, "http") || same_text(scheme, "https")) || !rest.starts_with("//"))
+        return &bad_target;
+    rest.remove_prefix(2);
+    head.authority = rest.substr(0, rest.find_first_of("/?"));
+    rest.remove_prefix(head.authority.size());
+    if (head.authority.empty() || !valid_authority(head.authority)) return &bad_target;
+    if (rest.starts_with('/')) {
+        head.target = rest;
+    } else {
+        thread_local std::string rooted;
+        head.target = rooted.assign("/").append(rest);
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+const Fault* settle_request(Head& head, Persistence& persistence) {
+    if (!valid_coding(head, persistence)) return &bad_coding;
+    if (const Fault* fault = settle_host(head, persistence)) return fault;
+    if (const Fault* fault = settle_target(head)) return fault;
+    if (const auto codings = head.fields.find(Token::te)) {
+        for_each_member(*codings,
+                        [&](auto name, auto) { head.accepts_trailers |= same_text(name, "trailers"); });
+    }
+    return remove_connection_fields(head.fields);
+}
+
+const Fault* settle_response(Head& head, Persistence& persistence) {
+    // No request asks to switch protocols, since Upgrade is not passed on.
+    if (head.status < 100 || head.status == 101) return &bad_status;
+    if (!valid_coding(head, persistence)) return &bad_coding;
+    if (const auto hints = head.fields.find(Token::keep_alive)) {
+        for_each_member(*hints, [&](std::string_view name, std::string_view value) {
+            const auto seconds = whole_number(value);
+            if (seconds && same_text(name, "timeout")) {
+                persistence.idle_limit = saturated(*seconds, std::chrono::seconds(1));
+            }
+        });
+    }
+    return remove_connection_fields(head.fields);
+}
+
+void settle_trailers(Fields& trailers) {
+    // A recipient that merges trailers into the head must not find these there.
+    trailers.remove(~token_set(Token::other));
+}
+
+}  // namespace stopbank::http

@@ -1,0 +1,228 @@
+#include "http/http1_server_connection.hpp"
+
+#include "http/text.hpp"
+
+namespace stopbank::http {
+namespace {
+
+using namespace std::chrono_literals;
+
+// To skip more than this costs more than a new connection.
+constexpr std::uint64_t max_discarded_bytes = std::uint64_t{1} << 20U;
+// Time for a caller to finish an upload that was answered early, and then read the answer.
+constexpr Duration closing_time = 10s;
+// Closing a connection that was just used would race with the caller's next request.
+constexpr Duration settled_after = 1s;
+// A caller that has stopped sending and is still there shows it only when written to.
+constexpr Duration silence_after_hangup = 250ms;
+
+constexpr Fault slow_head{Fault::Kind::head_too_slow, "the request's head did not arrive in time"};
+
+}  // namespace
+
+Http1ServerConnection::Http1ServerConnection(Server& server, net::Descriptor socket, const net::Address& peer)
+    : server_(server),
+      written_at_(server.loop_.now()),
+      socket_(server.loop_, *this),
+      timer_(server.loop_, [this] { on_timer(); }),
+      client_(peer.ip()) {
+    socket_.adopt(std::move(socket));
+    wait(State::idle, server.draining_ ? settled_after : server.limits.head_timeout);
+}
+
+void Http1ServerConnection::wait(State state, Duration limit) {
+    state_ = state;
+    timer_.set(server_.loop_.now() + limit);
+}
+
+bool Http1ServerConnection::wants_input() const {
+    if (state_ == State::serving) return !request_ended_ && !paused_;
+    return state_ != State::flushing && state_ != State::closed;
+}
+
+std::size_t Http1ServerConnection::on_data(std::string_view data) {
+    std::string_view rest = data;
+    Head& received = server_.received_;
+    while (!rest.empty()) {
+        if (state_ == State::closing) return data.size();
+        if (!wants_input()) {
+            socket_.pause();
+            break;
+        }
+        const auto part = parser_.parse(rest, server_.limits.max_head_bytes, received);
+        if (part.fault != nullptr) {
+            on_fault(*part.fault);
+            return data.size();
+        }
+        rest.remove_prefix(part.used);
+        if (part.used == 0) {
+            if (state_ == State::idle) wait(State::reading_head, server_.limits.head_timeout);
+            break;
+        }
+        if (part.head) {
+            request_ended_ = part.end;
+            begin_request(received);
+            if (part.end && listener_ != nullptr) listener_->on_end({});
+            continue;
+        }
+        if (state_ == State::discarding && part.used > body_left_) begin_closing();
+        body_left_ -= std::min<std::uint64_t>(body_left_, part.used);
+        awaiting_continue_ = false;
+        if (!part.body.empty() && listener_ != nullptr) listener_->on_body(part.body);
+        if (part.end) end_request(received.fields);
+    }
+    return data.size() - rest.size();
+}
+
+void Http1ServerConnection::begin_request(const Head& head) {
+    state_ = State::serving;
+    timer_.cancel();
+    paused_ = responding_ = false;
+    head_request_ = head.method == "HEAD";
+    awaiting_continue_ = head.has_body && head.fields.has(Token::expect);
+    last_request_ = !parser_.persistence().keep_alive;
+    body_left_ = head.content_length.value_or(0);
+    server_.handler_.on_request(*this, head);
+    if (hung_up_) on_hangup(false);
+}
+
+void Http1ServerConnection::end_request(const Fields& trailers) {
+    request_ended_ = true;
+    // Reading goes on, to learn of a hang-up.
+    if (std::exchange(paused_, false)) socket_.resume();
+    if (listener_ != nullptr) {
+        listener_->on_end(trailers);
+    } else if (state_ == State::discarding) {
+        await_request();
+    }
+}
+
+void Http1ServerConnection::on_fault(const Fault& fault) {
+    last_request_ = request_ended_ = true;
+    if (state_ == State::discarding) return begin_closing();
+    if (state_ == State::serving) return listener_->on_fault(fault);
+    state_ = State::serving;
+    responding_ = head_request_ = false;
+    server_.handler_.on_unreadable(*this, fault);
+}
+
+void Http1ServerConnection::set_paused(bool paused) {
+    if (request_ended_ || std::exchange(paused_, paused) == paused) return;
+    paused ? socket_.pause() : socket_.resume();
+}
+
+// A caller that waits for "100 Continue" may or may not send the body after a final status.
+bool Http1ServerConnection::worth_discarding_body() const {
+    return !awaiting_continue_ && body_left_ <= max_discarded_bytes;
+}
+
+void Http1ServerConnection::send_head(const Head& head) {
+    const bool http10 = parser_.persistence().http10;
+    if (head.informational()) {
+        if (head.status == 100) awaiting_continue_ = false;
+        if (!http10) writer_.response_head(head, Framing::none, {});
+        return;
+    }
+    responding_ = true;
+    const Framing framing = head_request_ || !head.has_body ? Framing::none
+                            : head.content_length           ? Framing::length
+                            : http10                        ? Framing::until_close
+                                                            : Framing::chunked;
+    const bool cuts_body_short = !request_ended_ && head.status >= 300 && !worth_discarding_body();
+    last_request_ |= server_.draining_ || framing == Framing::until_close || cuts_body_short;
+    writer_.response_head(head, framing,
+                          last_request_ ? "Connection: close\r\n"
+                          : http10      ? "Connection: keep-alive\r\n"
+                                        : "");
+}
+
+void Http1ServerConnection::send_body(std::string_view bytes) {
+    written_at_ = server_.loop_.now();
+    writer_.body(bytes);
+}
+
+void Http1ServerConnection::send_end(const Fields& trailers) {
+    written_at_ = server_.loop_.now();
+    writer_.end(trailers);
+    listener_ = nullptr;
+    if (last_request_ || (!request_ended_ && !worth_discarding_body())) return begin_closing();
+    if (request_ended_) return await_request();
+    body_left_ = max_discarded_bytes;
+    wait(State::discarding, closing_time);
+    socket_.resume();
+}
+
+void Http1ServerConnection::await_request() {
+    if (input_ended_) return begin_closing();
+    if (socket_.congested()) return wait(State::flushing, server_.limits.idle_timeout);
+    wait(State::idle, server_.draining_ ? settled_after : server_.limits.keep_alive);
+    socket_.resume();
+}
+
+void Http1ServerConnection::begin_closing() {
+    socket_.finish_writing();
+    socket_.resume();
+    // With no input to wait for, the timer runs once the output has been tried.
+    wait(State::closing, input_ended_ ? Duration::zero() : server_.draining_ ? settled_after : closing_time);
+}
+
+void Http1ServerConnection::reset() {
+    listener_ = nullptr;
+    close();
+}
+
+void Http1ServerConnection::close() {
+    const State was = std::exchange(state_, State::closed);
+    if (was == State::closed) return;
+    // Only a body that ends at the close needs a reset to show that it is not whole.
+    const bool cut_short = (was == State::serving && responding_) || socket_.congested();
+    cut_short&& writer_.framing() == Framing::until_close ? socket_.abort() : socket_.close();
+    timer_.cancel();
+    server_.retire(*this);
+    if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_broken(Breakage::gone);
+}
+
+void Http1ServerConnection::on_end_of_input(int error) {
+    input_ended_ = true;
+    if (error != 0 || (state_ == State::serving && !request_ended_)) return close();
+    if (state_ == State::serving) return on_hangup(false);
+    if (state_ != State::flushing) begin_closing();
+}
+
+// A caller that has left and one that has only finished sending look alike. So the bytes that open every
+// response are sent early: the first kind answers them with a reset, and the second notices nothing.
+void Http1ServerConnection::on_hangup(bool reset) {
+    if (reset) return close();
+    hung_up_ = true;
+    if (state_ != State::serving) return;
+    responding_ ? wait(State::serving, silence_after_hangup) : writer_.open_response();
+}
+
+void Http1ServerConnection::on_writable() {
+    written_at_ = server_.loop_.now();
+    if (listener_ != nullptr) return listener_->on_writable();
+    if (state_ == State::flushing) return await_request();
+    if (state_ == State::closing) begin_closing();
+}
+
+void Http1ServerConnection::on_timer() {
+    if (state_ == State::reading_head) return on_fault(slow_head);
+    // The caller is taking a response, and has until the idle timeout after the last was written.
+    const TimePoint patience_ends = written_at_ + (socket_.congested()        ? server_.limits.idle_timeout
+                                                   : state_ == State::serving ? silence_after_hangup
+                                                                              : Duration::zero());
+    server_.loop_.now() < patience_ends ? timer_.set(patience_ends) : close();
+}
+
+void Http1ServerConnection::drain() {
+    if (state_ == State::idle) timer_.set(written_at_ + settled_after);
+}
+
+bool Http1ServerConnection::close_if_idle() {
+    const bool idle = state_ == State::idle && server_.loop_.now() - written_at_ >= settled_after;
+    if (!idle || socket_.congested() || socket_.has_news()) return false;
+    close();
+    return true;
+}
+
+}  // namespace stopbank::http

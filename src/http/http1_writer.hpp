@@ -1,0 +1,38 @@
+#pragma once
+
+// Writes one HTTP/1.1 message after another to a socket.
+
+#include <string_view>
+
+#include "http/message.hpp"
+#include "net/socket.hpp"
+
+namespace stopbank::http {
+
+// Every response begins with this.
+inline constexpr std::string_view response_opening = "HTTP/1.1 ";
+
+enum class Framing : std::uint8_t { none, length, chunked, until_close };
+
+class Http1Writer {
+public:
+    explicit Http1Writer(net::Socket& socket) : socket_(socket) {}
+
+    void request_head(const Head& head);
+    // `connection` is a whole line, or empty.
+    void response_head(const Head& head, Framing framing, std::string_view connection);
+    // Sends the first bytes of the next response before the rest is known.
+    void open_response();
+
+    void body(std::string_view bytes);
+    void end(const Fields& trailers);
+
+    [[nodiscard]] Framing framing() const { return framing_; }
+
+private:
+    net::Socket& socket_;
+    Framing framing_ = Framing::none;
+    bool opened_ = false;
+};
+
+}  // namespace stopbank::http

@@ -1,0 +1,93 @@
+#pragma once
+
+// One request and its response, as either end sees them, whatever the version of HTTP.
+//
+// No member of a stream calls its listener; the calls come from the loop. A stream is over, and neither
+// side may use the other again, after `reset`, after `on_broken`, or once the response has ended:
+// `send_end` on a server, `on_end` on a client.
+
+#include <cstdint>
+#include <string_view>
+
+#include "http/message.hpp"
+
+namespace stopbank::http {
+
+enum class Breakage : std::uint8_t {
+    gone,         // the peer closed or reset
+    unreachable,  // a client's connection could not be made
+    stale,        // a client's reused connection closed before any byte of the response
+    shortage,     // a client's connection could not be made, for want of descriptors, ports or memory
+};
+
+// What is wrong with a message. The text is fixed, and fit to show to whoever sent it.
+struct Fault {
+    enum class Kind : std::uint8_t { malformed, head_too_large, head_too_slow };
+    Kind kind = Kind::malformed;
+    std::string_view text;
+};
+
+class Stream {
+public:
+    class Listener {
+    public:
+        // For a client: each informational head, then the final one. The listener may change it.
+        virtual void on_head(Head& /*head*/) {}
+        virtual void on_body(std::string_view bytes) = 0;
+        // Follows every whole message, with or without a body.
+        virtual void on_end(const Fields& trailers) = 0;
+        // Nothing more can be read. A server may still respond; for a client the stream is over.
+        virtual void on_fault(const Fault& fault) = 0;
+        virtual void on_broken(Breakage breakage) = 0;
+        virtual void on_writable() {}
+
+    protected:
+        ~Listener() = default;
+    };
+
+    virtual void send_head(const Head& head) = 0;
+    virtual void send_body(std::string_view bytes) = 0;
+    virtual void send_end(const Fields& trailers) = 0;
+    // Gives up, in a way that the peer cannot take for a whole message.
+    virtual void reset() = 0;
+
+    // While true, wait for on_writable. A client's stream is congested until it is connected.
+    [[nodiscard]] virtual bool congested() const = 0;
+    // While paused, no more of the body arrives.
+    virtual void set_paused(bool paused) = 0;
+
+protected:
+    ~Stream() = default;
+};
+
+class ServerStream : public Stream {
+public:
+    virtual void set_listener(Listener& listener) = 0;
+    // The caller's IP address. It lasts as long as the stream, and until the end of that turn of the loop.
+    [[nodiscard]] virtual std::string_view client() const = 0;
+
+    // A whole response. The length comes from `body`, which is left out where the request calls for that.
+    void respond(Head& head, std::string_view body) {
+        head.has_body = head.status != 204 && head.status != 304;
+        head.content_length = head.has_body ? std::optional<std::uint64_t>(body.size()) : std::nullopt;
+        send_head(head);
+        send_body(body);
+        send_end({});
+    }
+
+protected:
+    ~ServerStream() = default;
+};
+
+class RequestHandler {
+public:
+    // The handler sets a listener, or ends the stream, before it returns.
+    virtual void on_request(ServerStream& stream, const Head& head) = 0;
+    // No request could be read. The handler responds before it returns.
+    virtual void on_unreadable(ServerStream& stream, const Fault& fault) = 0;
+
+protected:
+    ~RequestHandler() = default;
+};
+
+}  // namespace stopbank::http

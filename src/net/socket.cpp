@@ -1,0 +1,197 @@
+#include "net/socket.hpp"
+
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include <boost/container/static_vector.hpp>
+
+namespace stopbank::net {
+namespace {
+
+// From here on, one more system call costs less than a copy.
+constexpr std::size_t gather_limit = std::size_t{16} << 10U;
+constexpr std::size_t max_pieces = 4;
+// So that one fast peer cannot keep the loop from the others.
+constexpr std::uint8_t reads_per_turn = 8;
+
+// The C library's wrappers are cancellation points, which costs two atomic operations a call.
+ssize_t send_bytes(int descriptor, std::string_view bytes) {
+    return syscall(SYS_sendto, descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0);
+}
+
+ssize_t receive_bytes(int descriptor, std::span<char> space, int flags = 0) {
+    return syscall(SYS_recvfrom, descriptor, space.data(), space.size(), flags, nullptr, nullptr);
+}
+
+}  // namespace
+
+void Socket::adopt(Descriptor connected) {
+    start(std::move(connected));
+}
+
+void Socket::connect(const Address& address) {
+    Descriptor descriptor(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (!descriptor) return fail(errno);
+    const int on = 1;
+    setsockopt(descriptor.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (::connect(descriptor.get(), address.data(), address.size()) < 0 && errno != EINPROGRESS) {
+        return fail(errno);
+    }
+    connecting_ = blocked_ = true;
+    start(std::move(descriptor));
+}
+
+void Socket::start(Descriptor descriptor) {
+    const int error = loop_.watch(descriptor.get(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, *this);
+    if (error != 0) return fail(error);
+    descriptor_ = std::move(descriptor);
+}
+
+void Socket::fail(int error) {
+    start_error_ = error;
+    blocked_ = true;
+    loop_.soon(*this);
+}
+
+void Socket::on_events(std::uint32_t events) {
+    if (!descriptor_) {
+        if (start_error_ != 0) end_input(std::exchange(start_error_, 0));
+        return;
+    }
+    const bool reset = (events & EPOLLERR) != 0;
+    const bool hangup = reset || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
+    hung_up_ |= hangup;
+    readable_ |= hangup || (events & EPOLLIN) != 0;
+
+    if (!blocked_) {
+        flush();
+    } else if ((events & EPOLLOUT) != 0 && !(connecting_ && reset)) {
+        connecting_ = blocked_ = false;
+        flush();
+        if (!blocked_) listener_.on_writable();
+    }
+    if (offer_again_ && !paused_ && descriptor_) offer({});
+    if (readable_) read();
+    if (hangup && descriptor_) listener_.on_hangup(reset);
+}
+
+void Socket::write(std::initializer_list<std::string_view> pieces) {
+    std::size_t total = output_.size();
+    for (const std::string_view piece : pieces) total += piece.size();
+    std::size_t sent = 0;
+    if (total >= gather_limit && !blocked_ && descriptor_) {
+        boost::container::static_vector<iovec, max_pieces> parts;
+        const auto add = [&](std::string_view piece) {
+            parts.push_back({const_cast<char*>(piece.data()), piece.size()});
+        };
+        add(output_.view());
+        std::ranges::for_each(pieces, add);
+        const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+        sent = sent_by(sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL), total);
+        const std::size_t from_output = std::min(sent, output_.size());
+        output_.consume(from_output);
+        sent -= from_output;
+    }
+    for (const std::string_view piece : pieces) {
+        const std::size_t skipped = std::min(sent, piece.size());
+        output_.append(piece.substr(skipped));
+        sent -= skipped;
+    }
+    loop_.soon(*this);
+}
+
+void Socket::flush() {
+    if (!output_.empty()) {
+        output_.consume(sent_by(send_bytes(descriptor_.get(), output_.view()), output_.size()));
+    }
+    if (finishing_ && output_.empty()) {
+        finishing_ = false;
+        shutdown(descriptor_.get(), SHUT_WR);
+    }
+}
+
+// A failed write is not reported. The peer may have said why before it closed, so reading finds the end.
+std::size_t Socket::sent_by(ssize_t result, std::size_t offered) {
+    if (result < 0 && errno != EAGAIN) {
+        write_failed_ = true;
+        return offered;
+    }
+    const auto sent = static_cast<std::size_t>(std::max<ssize_t>(result, 0));
+    blocked_ = sent < offered;
+    return sent;
+}
+
+void Socket::finish_writing() {
+    finishing_ = true;
+    loop_.soon(*this);
+}
+
+void Socket::resume() {
+    if (!std::exchange(paused_, false)) return;
+    offer_again_ = !input_.empty();
+    if (offer_again_ || readable_) loop_.soon(*this);
+}
+
+void Socket::read() {
+    if (std::exchange(turn_of_reads_, loop_.turn()) != loop_.turn()) reads_in_turn_ = 0;
+    const std::span<char> scratch = loop_.scratch();
+    while (readable_ && !paused_ && !offer_again_ && !input_ended_ && descriptor_) {
+        if (reads_in_turn_ == reads_per_turn) {
+            if (!is_linked()) loop_.next_turn(*this);
+            return;
+        }
+        ++reads_in_turn_;
+        const ssize_t count = receive_bytes(descriptor_.get(), scratch);
+        if (count > 0) {
+            // After a short read, more input is a new edge. A close that was already announced is not.
+            readable_ = hung_up_ || static_cast<std::size_t>(count) == scratch.size();
+            offer({scratch.data(), static_cast<std::size_t>(count)});
+        } else if (count == 0) {
+            // The failed write has used up the error that this read would have returned.
+            end_input(write_failed_ ? ECONNRESET : 0);
+        } else if (errno == EAGAIN) {
+            readable_ = false;
+        } else {
+            end_input(errno);
+        }
+    }
+}
+
+void Socket::offer(std::string_view data) {
+    offer_again_ = false;
+    if (input_.empty()) {
+        input_.append(data.substr(listener_.on_data(data)));
+    } else {
+        input_.append(data);
+        input_.consume(listener_.on_data(input_.view()));
+    }
+}
+
+void Socket::end_input(int error) {
+    input_ended_ = true;
+    listener_.on_end_of_input(error);
+}
+
+bool Socket::has_news() const {
+    char byte = 0;
+    return receive_bytes(descriptor_.get(), {&byte, 1}, MSG_PEEK) >= 0 || errno != EAGAIN;
+}
+
+void Socket::close() {
+    if (descriptor_ && !blocked_) flush();
+    descriptor_.close();
+    start_error_ = 0;
+    output_.clear();
+}
+
+void Socket::abort() {
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    if (descriptor_) setsockopt(descriptor_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    close();
+}
+
+}  // namespace stopbank::net

@@ -1,0 +1,91 @@
+#pragma once
+
+// A stream socket on a loop. No member calls the listener: every call to it comes from the loop, so the
+// listener may do anything to the socket from inside one, except destroy it.
+//
+// Small writes are gathered and sent together when the running handler returns. Input is read into the
+// loop's scratch space, and only what the listener leaves unconsumed is kept.
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "net/address.hpp"
+#include "net/buffer.hpp"
+#include "net/loop.hpp"
+
+namespace stopbank::net {
+
+class Socket final : private Watcher {
+public:
+    class Listener {
+    public:
+        // Returns how much it used. The rest is offered again, with whatever follows it or after `resume`.
+        virtual std::size_t on_data(std::string_view data) = 0;
+        // Everything that the peer sent has been offered. `error` is 0 after an orderly close.
+        virtual void on_end_of_input(int error) = 0;
+        // The peer has closed or reset, although input may be left to read.
+        virtual void on_hangup(bool /*reset*/) {}
+        // The connection is established, or has stopped being congested.
+        virtual void on_writable() = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    Socket(Loop& loop, Listener& listener) : loop_(loop), listener_(listener) {}
+
+    // A failure of either comes as the end of input.
+    void adopt(Descriptor connected);
+    void connect(const Address& address);
+
+    void write(std::initializer_list<std::string_view> pieces);
+    // For writing in place; what is added is sent like any other write.
+    [[nodiscard]] Buffer& output() {
+        loop_.soon(*this);
+        return output_;
+    }
+    // The kernel takes no more for now. Writers should wait for on_writable.
+    [[nodiscard]] bool congested() const { return blocked_; }
+    // Sends the end of the stream once everything written has gone.
+    void finish_writing();
+
+    void pause() { paused_ = true; }
+    void resume();
+    // Asks the kernel whether the peer has sent anything, its close included, that the loop has yet to see.
+    [[nodiscard]] bool has_news() const;
+
+    // Each drops what the kernel cannot take now. `abort` resets, so no peer takes a part for the whole.
+    void close();
+    void abort();
+
+private:
+    void on_events(std::uint32_t events) override;
+    void start(Descriptor descriptor);
+    void fail(int error);
+    void flush();
+    std::size_t sent_by(ssize_t result, std::size_t offered);
+    void read();
+    void offer(std::string_view data);
+    void end_input(int error);
+
+    Loop& loop_;
+    Listener& listener_;
+    Descriptor descriptor_;
+    int start_error_ = 0;
+    std::uint32_t turn_of_reads_ = 0;
+    std::uint8_t reads_in_turn_ = 0;
+    bool connecting_ = false;
+    bool readable_ = false;
+    bool paused_ = false;
+    bool offer_again_ = false;
+    bool hung_up_ = false;
+    bool input_ended_ = false;
+    bool blocked_ = false;
+    bool finishing_ = false;
+    bool write_failed_ = false;
+    Buffer output_;
+    Buffer input_;
+};
+
+}  // namespace stopbank::net
