@@ -6,6 +6,8 @@ stopbank_component(net fmt::fmt Boost::headers Threads::Threads)
 stopbank_component(http stopbank_net)
 
 # config
+find_package(yaml-cpp REQUIRED)
+stopbank_component(config Boost::headers fmt::fmt yaml-cpp)
 
 # discovery
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)

@@ -1,0 +1,140 @@
+// The top-level keys that concern the process rather than its traffic.
+
+#include <fmt/core.h>
+
+#include "config/addresses.hpp"
+#include "config/scalars.hpp"
+#include "config/sections.hpp"
+
+namespace stopbank::config {
+namespace {
+
+// Reads the addresses to bind, each of which must be free of those before it.
+class Bindings {
+public:
+    std::optional<HostPort> read(const Value& value) {
+        auto address = value.as(parse::listen_address);
+        if (!address) return std::nullopt;
+        for (const auto& [other, line] : by_port_[address->port]) {
+            if (!collide(*address, other)) continue;
+            value.fault(fmt::format("is already taken by the address on line {}; choose another port", line));
+            return std::nullopt;
+        }
+        if (address->port != 0) by_port_[address->port].emplace_back(*address, value.line());
+        return address;
+    }
+
+    std::optional<HostPort> read(const Mapping& mapping) {
+        const auto address = mapping.require("address", "127.0.0.1:8080");
+        return address ? read(*address) : std::nullopt;
+    }
+
+private:
+    std::map<std::uint16_t, std::vector<std::pair<HostPort, std::uint32_t>>> by_port_;
+};
+
+std::optional<HostPort> read_listener(const Value& value, Bindings& bindings) {
+    if (!value.is_mapping()) return bindings.read(value);
+    const Mapping listener(value);
+    listener.unsupported("tls");
+    listener.unsupported("redirect");
+    return bindings.read(listener);
+}
+
+std::string admin_token(std::string_view written) {
+    std::string token = parse::header_value(written);
+    if (token.empty()) throw BadSecret("is empty, which would let anyone in; give a long random token");
+    return token;
+}
+
+std::optional<Admin> read_admin(const Value& value, Bindings& bindings) {
+    constexpr const char* needs_token =
+        "other machines can reach this address, so it needs a token; write {address: ..., token: "
+        "\"${ADMIN_TOKEN}\"}, or listen on 127.0.0.1";
+    if (!value.is_mapping()) {
+        if (!value.as([](std::string_view text) { return parse::switch_word(text) != false; })
+                 .value_or(false)) {
+            return std::nullopt;
+        }
+        const auto address = bindings.read(value);
+        if (address && !is_loopback(*address)) value.fault(needs_token);
+        return Admin{address.value_or(HostPort{})};
+    }
+    const Mapping mapping(value);
+    const auto address = bindings.read(mapping);
+    Admin admin{address.value_or(HostPort{})};
+    mapping.read("token", admin.token, admin_token);
+    if (address && !is_loopback(*address) && admin.token.empty()) {
+        mapping.conflict({"address", "token"}, needs_token);
+    }
+    return admin;
+}
+
+std::optional<std::uint32_t> worker_count(std::string_view written) {
+    if (lower(trim(written)) == "auto") return std::nullopt;
+    return parse::workers(written);
+}
+
+bool names_nothing(std::string_view written) {
+    return trim(written).empty() || parse::switch_word(written) == false;
+}
+
+std::string store_file(std::string_view written, const Surroundings& surroundings) {
+    if (names_nothing(written)) return {};
+    const std::string folded = lower(trim(written));
+    if (folded.starts_with("postgres://") || folded.starts_with("postgresql://")) {
+        throw BadSecret(
+            "names PostgreSQL, which is not supported by this version; give the path of a SQLite file");
+    }
+    if (contains(folded, "://") || folded == ":memory:" || parse::switch_word(folded)) {
+        throw BadSecret("is not a path; give the path of a SQLite file, as in stopbank.db");
+    }
+    return surroundings.resolve(parse::line(written));
+}
+
+std::string log_file(std::string_view written, const Surroundings& surroundings) {
+    if (names_nothing(written)) return {};
+    const std::string path = parse::line(written);
+    if (path == "-" || path == "stdout" || parse::switch_word(path)) return "-";
+    return surroundings.resolve(path);
+}
+
+void read_limits(const Mapping& mapping, Limits& limits) {
+    // Room for a request line and a few fields; at most what thousands of callers can each be trusted with.
+    const auto header_bytes = [](std::string_view text) {
+        return static_cast<std::uint32_t>(parse::Size{256, 16U << 20U}(text));
+    };
+    mapping.read("max_connections", limits.max_connections, parse::count);
+    mapping.read("max_header_bytes", limits.max_header_bytes, header_bytes);
+    mapping.read("header_timeout", limits.header_timeout, parse::timeout);
+    mapping.read("keep_alive", limits.keep_alive, parse::timeout);
+    mapping.read("idle_timeout", limits.idle_timeout, parse::timeout);
+}
+
+void read_drain(const Mapping& mapping, Drain& drain) {
+    mapping.read("delay", drain.delay, parse::duration);
+    mapping.read("grace", drain.grace, parse::duration);
+}
+
+}  // namespace
+
+void read_process(const Mapping& top, Config& config) {
+    Bindings bindings;
+    if (const auto listen = top.require("listen", "127.0.0.1:8080")) {
+        for (const Value& item : listen->some_items()) {
+            if (const auto address = read_listener(item, bindings)) config.listen.push_back({*address});
+        }
+    }
+    if (const auto admin = top.get("admin")) config.admin = read_admin(*admin, bindings);
+    top.read("workers", config.workers, worker_count);
+    if (const auto store = top.get("store")) {
+        store->read(config.store, [&](auto text) { return store_file(text, store->reading().surroundings); });
+    }
+    if (const auto log = top.get("access_log")) {
+        log->read(config.access_log, [&](auto text) { return log_file(text, log->reading().surroundings); });
+    }
+    if (const auto limits = top.get("limits")) read_limits(Mapping(*limits), config.limits);
+    if (const auto drain = top.get("drain")) read_drain(Mapping(*drain), config.drain);
+}
+
+}  // namespace stopbank::config

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stopbank::config {
+
+// The keys that may stand at each place. A place is a path with its particulars left out, such as
+// "routes[].retry" or "upstreams.NAME.queue"; the top level is "".
+class Schema {
+public:
+    struct Key {
+        std::string name;
+        bool supported = true;
+
+        bool operator==(const Key&) const = default;
+    };
+
+    struct Advice {
+        std::string fix;
+        std::string key;                   // the one that was probably meant; may be empty
+        std::optional<std::string> place;  // where it belongs, if that is elsewhere
+    };
+
+    void add(const std::string& place, const Key& key);
+    [[nodiscard]] bool allows(std::string_view place, std::string_view key) const;
+    // For a key that `place` does not allow.
+    [[nodiscard]] Advice advise(std::string_view place, std::string_view key) const;
+    // The supported ones.
+    [[nodiscard]] std::vector<std::string_view> keys_at(std::string_view place) const;
+    [[nodiscard]] const auto& places() const { return places_; }
+
+private:
+    [[nodiscard]] std::optional<std::string> nearest_home(std::string_view place, std::string_view key) const;
+
+    std::map<std::string, std::vector<Key>, std::less<>> places_;
+};
+
+// What the loader knows.
+const Schema& schema();
+
+std::string join_path(std::string_view parent, std::string_view key);
+// The first few, with commas between them.
+std::string list_of(const std::vector<std::string_view>& words);
+
+}  // namespace stopbank::config
