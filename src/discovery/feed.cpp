@@ -42,7 +42,7 @@ Feed::Feed(Reactor& reactor, const config::Discovery& settings,
 
 void Feed::answer(Answer answer) {
     if (answer.targets.size() > max_targets) {
-        fail("the service has more than " + std::to_string(max_targets) + " instances");
+        fail(too_many_targets);
         return;
     }
     if (answer.standing) confirm_later();

@@ -54,9 +54,13 @@ public:
 
     explicit Polling(std::optional<Duration> refresh) : refresh_(refresh) {}
 
+    static Duration period_of(std::optional<Duration> ttl) {
+        return std::clamp(ttl.value_or(usual), shortest_ttl, longest_ttl);
+    }
+
     Duration after_answer(std::optional<Duration> ttl, Random& random) {
         backoff_.reset();
-        const Duration period = refresh_.value_or(std::clamp(ttl.value_or(usual), shortest_ttl, longest_ttl));
+        const Duration period = refresh_.value_or(period_of(ttl));
         return from_seconds(to_seconds(period) * random.between(0.9, 1));
     }
     Duration after_failure(Random& random) {

@@ -15,4 +15,6 @@ struct Resolution {
     std::string error;
 };
 
+inline constexpr const char* no_such_name = "DNS has no address for this name";
+
 }  // namespace stopbank::discovery

@@ -43,7 +43,7 @@ void Roster::resolved(const std::string& name, Resolution resolution, TimePoint 
     }
 
     heard_at_ = now;
-    if (resolution.addresses.empty()) entry.problem = "DNS has no address for this name";
+    if (resolution.addresses.empty()) entry.problem = no_such_name;
     if (resolution.addresses.empty() && !entry.addresses.empty()) {
         const TimePoint since = entry.empty_since.value_or(now);
         entry.empty_since = since;

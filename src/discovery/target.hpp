@@ -14,6 +14,7 @@ namespace stopbank::discovery {
 
 // Twenty times the size of service that is measured. A registry that lists more has gone wrong.
 inline constexpr std::size_t max_targets = 100'000;
+inline constexpr const char* too_many_targets = "the service has more than 100,000 entries";
 
 struct Target {
     std::string host;  // a canonical numeric address, or a name
