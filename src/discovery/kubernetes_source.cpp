@@ -30,7 +30,7 @@ constexpr const char* access_hint =
     "the token must be valid, and allow `list` and `watch` on `endpointslices`";
 
 std::string environment(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets variables
+    const char* value = std::getenv(name);
     return value == nullptr ? "" : value;
 }
 

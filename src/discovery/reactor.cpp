@@ -73,7 +73,7 @@ void Reactor::run_transfers() {
     int count = 0;
     curl_multi_perform(multi_, &count);
     while (const CURLMsg* message = curl_multi_info_read(multi_, &count)) {
-        const CURLcode result = message->data.result;  // NOLINT(*-union-access): libcurl's interface
+        const CURLcode result = message->data.result;
         const auto on_done = std::move(transfers_.at(message->easy_handle));
         remove_transfer(message->easy_handle);
         on_done(result);

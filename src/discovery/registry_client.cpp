@@ -66,7 +66,6 @@ struct RegistryClient::Transfer {
 
     // A setting that is refused may be a safeguard, so the request is not sent without it.
     void set(CURLoption option, auto value) {
-        // NOLINTNEXTLINE(*-vararg): libcurl's interface
         if (const CURLcode result = curl_easy_setopt(handle.get(), option, value); result != CURLE_OK) {
             throw BadReply(curl_easy_strerror(result));
         }
@@ -74,7 +73,7 @@ struct RegistryClient::Transfer {
 
     [[nodiscard]] long status() const {
         long status = 0;
-        curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);  // NOLINT(*-vararg)
+        curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
         return status;
     }
 

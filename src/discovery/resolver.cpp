@@ -64,7 +64,6 @@ bool lacks_route(const std::string& ipv4) {
     inet_pton(AF_INET, ipv4.c_str(), &address.sin_addr);
     const int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (probe < 0) return false;
-    // NOLINTNEXTLINE(*-reinterpret-cast): the socket interface
     const bool connected = connect(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
     close(probe);
     return !connected;
@@ -149,7 +148,6 @@ void Resolver::start(Lookup& lookup) {
         };
         ares_getaddrinfo(channel_, lookup.name.c_str(), nullptr, &hints, on_found, &lookup);
     } else {
-        // NOLINTNEXTLINE(readability-non-const-parameter): c-ares's signature
         const auto on_found = [](void* context, int outcome, int /*timeouts*/, unsigned char* data,
                                  int size) {
             auto& done = *static_cast<Lookup*>(context);

@@ -82,7 +82,7 @@ SrvReply read_srv_reply(std::span<const unsigned char> packet) {
             continue;
         }
         // A target is a full name, so search domains must not apply. Only the bare `localhost` is built in.
-        if (target->named && target->host != "localhost") target->host += '.';
+        if (target->named && host != "localhost" && !host.ends_with('.')) target->host += '.';
         target->weight = record->weight;
         target->priority = record->priority;
         reply.answer.targets.push_back(std::move(*target));
