@@ -1,0 +1,49 @@
+"""What is compared, and the targets. To add a comparison, add a row to CASES."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from proxies import Site, haproxy, nginx_proxy, nginx_refusing, stopbank
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    command: Callable[[Site], list[str]]
+    status: int = 200  # of every reply
+
+
+@dataclass(frozen=True)
+class Case:
+    """The targets are least ratios of requests per CPU-second: the subject's, over its best peer's."""
+
+    name: str
+    story: str
+    subject: Contestant
+    peers: tuple[Contestant, ...]
+    total_target: float
+    user_target: float | None = None
+    paths: tuple[str, ...] = ("/",)  # requested in turn
+    endpoints: int = 1
+
+
+MANY_PATHS = tuple(f"/team{n % 50}/service{n}" for n in range(2000))
+MANY_ENDPOINTS = 5000
+ONE_ROUTE = Contestant("one route", stopbank)
+WITHIN_A_TENTH = 1 / 1.1
+
+CASES = (
+    Case("proxy", "512-byte replies from one endpoint",
+         Contestant("stopbank", stopbank), (Contestant("nginx", nginx_proxy), Contestant("haproxy", haproxy)),
+         total_target=1.2, user_target=2),
+    Case("refusal", "every request refused: by a rate limit, and by nginx's `return 503`",
+         Contestant("stopbank", partial(stopbank, keys="rate_limit: {rate: 1/h}"), 429),
+         (Contestant("nginx", nginx_refusing, 503),), WITHIN_A_TENTH),
+    Case("routes", "2,000 routes, requested in turn",
+         Contestant("many", partial(stopbank, paths=MANY_PATHS)), (ONE_ROUTE,), WITHIN_A_TENTH,
+         paths=MANY_PATHS),
+    Case("scale", "2,000 routes to 5,000 endpoints",
+         Contestant("many", partial(stopbank, paths=MANY_PATHS, endpoints=MANY_ENDPOINTS)), (ONE_ROUTE,),
+         WITHIN_A_TENTH, paths=MANY_PATHS, endpoints=MANY_ENDPOINTS),
+)
