@@ -58,7 +58,7 @@ def test_an_idle_connection_is_closed_but_a_waiting_one_is_not(upstream, serve):
 
 def test_a_body_may_fill_its_limit_but_not_pass_it(upstream, serve):
     service = upstream()
-    gateway = serve(service, route={"max_body_bytes": "1KiB"})
+    gateway = serve(service, route={"max_body": "1KiB"})
     assert gateway.post(body="x" * 1024).status == 200
     assert gateway.request("POST", headers={"Content-Length": 1025}).outcome == "413 body_too_large"
     client = gateway.begin("POST", headers={"Transfer-Encoding": "chunked"})

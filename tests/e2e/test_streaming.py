@@ -119,7 +119,7 @@ def test_an_upstreams_early_refusal_reaches_the_uploader(upstream, serve):
 
 
 def test_the_gateways_early_refusal_reaches_the_uploader(upstream, serve):
-    gateway = serve(upstream(), routes=[{"path": "/small", "max_body_bytes": "1MiB"}])
+    gateway = serve(upstream(), routes=[{"path": "/small", "max_body": "1MiB"}])
     assert upload_blindly(gateway, "/small").outcome == "413 body_too_large"
     assert upload_blindly(gateway, "/unknown").outcome == "404 no_route"
 
