@@ -25,6 +25,7 @@ Feed::Feed(Reactor& reactor, const config::Discovery& settings,
       on_listing_(std::move(on_listing)),
       roster_(settings.empty_grace),
       resolver_(reactor, settings.resolvers),
+      source_resolver_(reactor, settings.resolvers),
       publish_(reactor,
                [this] {
                    published_at_ = Reactor::now();
@@ -36,7 +37,7 @@ Feed::Feed(Reactor& reactor, const config::Discovery& settings,
           confirm_later();
           publish_soon();
       }) {
-    const SourceContext context{reactor, resolver_, *this, refresh_};
+    const SourceContext context{reactor, source_resolver_, *this, refresh_};
     source_ = std::visit([&](const auto& source) { return open_source(source, context); }, settings.source);
 }
 
@@ -58,7 +59,9 @@ void Feed::fail(std::string error) {
 }
 
 void Feed::track_names() {
-    std::erase_if(lookups_, [&](const auto& lookup) { return !roster_.names().contains(lookup.first); });
+    const auto is_gone = [&](const std::string& name) { return !roster_.names().contains(name); };
+    std::erase_if(lookups_, [&](const auto& lookup) { return is_gone(lookup.first); });
+    resolver_.drop_waiting(is_gone);
     for (const auto& [name, entry] : roster_.names()) {
         if (lookups_.try_emplace(name, *this, name).second) look_up(name);
     }
@@ -69,7 +72,7 @@ void Feed::look_up(const std::string& name) {
         const auto found = lookups_.find(name);
         if (found == lookups_.end()) return;
         auto& [polling, timer] = found->second;
-        const Duration wait = resolution.error.empty()
+        const Duration wait = !resolution.addresses.empty()
                                   ? polling.after_answer(resolution.ttl, reactor_.random())
                                   : polling.after_failure(reactor_.random());
         timer.after(std::max(wait, time_per_name * std::ssize(lookups_)));

@@ -43,6 +43,7 @@ private:
     std::function<void(const Listing&)> on_listing_;
     Roster roster_;
     Resolver resolver_;
+    Resolver source_resolver_;  // apart, so that the source never queues behind its endpoints' names
     std::map<std::string, NameLookup> lookups_;
     TimePoint published_at_;
     std::optional<TimePoint> unpublished_since_;

@@ -27,7 +27,7 @@ constexpr std::uint32_t shortest_watch_seconds = 30;
 
 constexpr long status_gone = 410;
 constexpr const char* access_hint =
-    "the token must be valid, and allow `list` and `watch` on `endpointslices`";
+    "`token_file` must hold a token that allows `list` and `watch` on `endpointslices`";
 
 std::string environment(const char* name) {
     const char* value = std::getenv(name);

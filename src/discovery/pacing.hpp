@@ -48,9 +48,10 @@ private:
 class Polling {
 public:
     static constexpr Duration usual = std::chrono::seconds(5);
-    // A TTL of 0 must not make a busy loop, nor one of a day hide a move.
+    // A TTL of 0 must not make a busy loop, nor a long one hide a move: Docker's DNS gives ten minutes to
+    // an address that changes when its container restarts.
     static constexpr Duration shortest_ttl = std::chrono::seconds(1);
-    static constexpr Duration longest_ttl = std::chrono::minutes(5);
+    static constexpr Duration longest_ttl = std::chrono::seconds(10);
 
     explicit Polling(std::optional<Duration> refresh) : refresh_(refresh) {}
 
@@ -63,6 +64,7 @@ public:
         const Duration period = refresh_.value_or(period_of(ttl));
         return from_seconds(to_seconds(period) * random.between(0.9, 1));
     }
+    // Also for a name with no records, which is most often a service that is about to start.
     Duration after_failure(Random& random) {
         return std::min(backoff_.next(random), refresh_.value_or(usual));
     }

@@ -101,6 +101,10 @@ void Resolver::find_services(const std::string& name, OnPacket on_done) {
              }});
 }
 
+void Resolver::drop_waiting(const std::function<bool(const std::string&)>& is_unwanted) {
+    std::erase_if(waiting_, [&](const Lookup& lookup) { return is_unwanted(lookup.name); });
+}
+
 void Resolver::enqueue(Lookup lookup) {
     waiting_.push_back(std::move(lookup));
     timer_.after({});

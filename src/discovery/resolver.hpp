@@ -36,6 +36,9 @@ public:
     void find_addresses(const std::string& name, OnAddresses on_done);
     void find_services(const std::string& name, OnPacket on_done);
 
+    // Forgets such lookups as have not begun, and their callbacks.
+    void drop_waiting(const std::function<bool(const std::string& name)>& is_unwanted);
+
 private:
     struct Lookup {
         std::string name;

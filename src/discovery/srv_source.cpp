@@ -30,9 +30,11 @@ private:
     }
 
     void take(SrvReply reply) {
-        if (reply.answer.targets.empty()) reply.answer.why_empty = name_ + ": DNS has no usable SRV record";
+        Random& random = context_.reactor.random();
+        const bool empty = reply.answer.targets.empty();
+        if (empty) reply.answer.why_empty = name_ + ": DNS has no usable SRV record";
         context_.sink.answer(std::move(reply.answer));
-        timer_.after(polling_.after_answer(reply.ttl, context_.reactor.random()));
+        timer_.after(empty ? polling_.after_failure(random) : polling_.after_answer(reply.ttl, random));
     }
 
     std::string name_;

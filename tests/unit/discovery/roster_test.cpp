@@ -168,8 +168,8 @@ TEST(Pacing, ChurnIsPacedButNoQueryWaitsLong) {
 
 TEST(Pacing, TheTtlIsFollowedWithinBoundsUnlessRefreshIsWritten) {
     EXPECT_EQ(Polling::period_of(0s), 1s);
-    EXPECT_EQ(Polling::period_of(20s), 20s);
-    EXPECT_EQ(Polling::period_of(24h), 5min);
+    EXPECT_EQ(Polling::period_of(7s), 7s);
+    EXPECT_EQ(Polling::period_of(24h), 10s);
     EXPECT_EQ(Polling::period_of(std::nullopt), 5s);
     Random random(1);
     Polling polling(100ms);
