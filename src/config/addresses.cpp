@@ -75,6 +75,35 @@ bool is_any(const HostPort& address) {
     return address.host == "0.0.0.0" || address.host == "::";
 }
 
+// Whether a socket that listens on `listener` takes the connections made to `address` from this machine.
+bool receives(const HostPort& listener, const HostPort& address) {
+    if (listener.port != address.port) return false;
+    const HostPort target{address.host == "localhost" ? "127.0.0.1" : address.host, address.port};
+    return listener == target ||
+           (is_any(listener) && is_loopback(target) && is_ipv6(listener) == is_ipv6(target));
+}
+
+StaticEndpoint address_or_url(std::string_view written) {
+    written = trim(written);
+    const std::size_t separator = written.find("://");
+    if (separator == npos) return {parse::host_and_port(written)};
+
+    const std::string scheme = lower(written.substr(0, separator));
+    if (scheme == "https") {
+        throw BadValue("needs TLS, which is not supported by this version; use an http:// endpoint");
+    }
+    if (scheme != "http") throw BadValue("has an unknown scheme; write http://HOST or HOST:PORT");
+    written.remove_prefix(separator + 3);
+    if (written.ends_with('/')) written.remove_suffix(1);
+    if (contains(written, "@")) {
+        throw BadSecret("holds credentials; set Authorization in the route's request_headers instead");
+    }
+    if (written.find_first_of("/?#") != npos) {
+        throw BadSecret("has a path or a query; end it after the port, and give the route an add_prefix");
+    }
+    return {.address = remote(written, http_port), .url = true};
+}
+
 }  // namespace
 
 std::optional<std::string> numeric_host(std::string_view host) {
@@ -88,13 +117,6 @@ std::optional<std::string> numeric_host(std::string_view host) {
 
 bool is_loopback(const HostPort& address) {
     return address.host == "::1" || (address.host.starts_with("127.") && numeric_host(address.host));
-}
-
-bool receives(const HostPort& listener, const HostPort& address) {
-    if (listener.port != address.port) return false;
-    const HostPort target{address.host == "localhost" ? "127.0.0.1" : address.host, address.port};
-    return listener == target ||
-           (is_any(listener) && is_loopback(target) && is_ipv6(listener) == is_ipv6(target));
 }
 
 bool collide(const HostPort& one, const HostPort& other) {
@@ -143,25 +165,14 @@ HostPort resolver(std::string_view written) {
     return address;
 }
 
-StaticEndpoint endpoint(std::string_view written) {
-    written = trim(written);
-    const std::size_t separator = written.find("://");
-    if (separator == npos) return {host_and_port(written)};
-
-    const std::string scheme = lower(written.substr(0, separator));
-    if (scheme == "https") {
-        throw BadValue("needs TLS, which is not supported by this version; use an http:// endpoint");
+StaticEndpoint endpoint(std::string_view written, const std::vector<Listener>& listeners) {
+    StaticEndpoint result = address_or_url(written);
+    if (std::ranges::any_of(listeners,
+                            [&](const Listener& own) { return receives(own.address, result.address); })) {
+        throw BadValue(
+            "is where this gateway listens, so requests would loop; give the service's own address");
     }
-    if (scheme != "http") throw BadValue("has an unknown scheme; write http://HOST or HOST:PORT");
-    written.remove_prefix(separator + 3);
-    if (written.ends_with('/')) written.remove_suffix(1);
-    if (contains(written, "@")) {
-        throw BadSecret("holds credentials; set Authorization in the route's request_headers instead");
-    }
-    if (written.find_first_of("/?#") != npos) {
-        throw BadSecret("has a path or a query; end it after the port, and give the route an add_prefix");
-    }
-    return {.address = remote(written, http_port), .url = true};
+    return result;
 }
 
 std::string host_pattern(std::string_view written) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "config/config.hpp"
 
@@ -14,8 +15,6 @@ namespace stopbank::config {
 // Absent unless `host` is an IPv4 or IPv6 address.
 std::optional<std::string> numeric_host(std::string_view host);
 bool is_loopback(const HostPort& address);
-// Whether a socket that listens on `listener` takes the connections made to `address` from this machine.
-bool receives(const HostPort& listener, const HostPort& address);
 // Whether the two cannot both be bound.
 bool collide(const HostPort& one, const HostPort& other);
 
@@ -25,7 +24,8 @@ std::string host_name(std::string_view written);
 HostPort host_and_port(std::string_view written);
 HostPort listen_address(std::string_view written);
 HostPort resolver(std::string_view written);
-StaticEndpoint endpoint(std::string_view written);
+// It may not be one of the gateway's own listeners.
+StaticEndpoint endpoint(std::string_view written, const std::vector<Listener>& listeners);
 // What a route matches the Host field against.
 std::string host_pattern(std::string_view written);
 // With no "/" at its end. It may hold a user name and a password.

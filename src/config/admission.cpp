@@ -14,7 +14,7 @@ void read_scope(const Mapping& limit) {
         scope->as([](std::string_view text) {
             if (parse::index_of(text, {"process", "fleet"}) == 0) return true;
             throw BadValue(
-                "is not supported by this version; write process, and share the limit out by hand");
+                "is not supported by this version; write process, and divide the limit among the replicas");
         });
     }
 }

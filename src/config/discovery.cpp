@@ -13,12 +13,13 @@ namespace {
 
 constexpr parse::Whole endpoint_weight{1, UINT16_MAX};  // the range of a weight in an SRV record
 
-std::optional<StaticEndpoint> read_endpoint(const Value& value) {
-    if (!value.is_mapping()) return value.as(parse::endpoint);
+std::optional<StaticEndpoint> read_endpoint(const Value& value, const std::vector<Listener>& listeners) {
+    const auto address = [&](std::string_view text) { return parse::endpoint(text, listeners); };
+    if (!value.is_mapping()) return value.as(address);
     const Mapping mapping(value);
     std::optional<StaticEndpoint> endpoint;
     std::uint32_t weight = StaticEndpoint{}.weight;
-    mapping.require("address", endpoint, parse::endpoint, "127.0.0.1:9001");
+    mapping.require("address", endpoint, address, "127.0.0.1:9001");
     mapping.read("weight", weight, endpoint_weight);
     if (endpoint) endpoint->weight = weight;
     return endpoint;
@@ -28,19 +29,12 @@ StaticSource read_endpoints(const Value& list, const std::vector<Listener>& list
     StaticSource source;
     std::map<std::string, std::uint32_t> lines;
     for (const Value& item : list.some_items()) {
-        const auto endpoint = read_endpoint(item);
+        const auto endpoint = read_endpoint(item, listeners);
         if (!endpoint) continue;
         const auto [first, is_new] = lines.emplace(endpoint->address.text(), item.line());
-        const auto loops = [&](const Listener& listener) {
-            return receives(listener.address, endpoint->address);
-        };
         if (!is_new) {
-            item.fault(fmt::format(
-                "repeats the endpoint on line {}; list it once, with a weight if it should get more",
-                first->second));
-        } else if (std::ranges::any_of(listeners, loops)) {
-            item.fault(
-                "is where this gateway listens, so requests would loop; give the service's own address");
+            item.fault(fmt::format("repeats the endpoint on line {}; list it once, and give it a weight",
+                                   first->second));
         }
         source.endpoints.push_back(*endpoint);
     }
@@ -142,7 +136,7 @@ Discovery read_discovery(const Mapping& upstream, const std::vector<Listener>& l
             source ? "cannot be combined with endpoints; keep one of them"
                    : "has no endpoints; add them, as in endpoints: [127.0.0.1:9001], or a discovery");
     }
-    upstream.read_list("resolvers", discovery.resolvers, parse::resolver);
+    upstream.read_list("resolvers", discovery.resolvers, parse::resolver, short_list);
     return discovery;
 }
 

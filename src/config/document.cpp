@@ -163,7 +163,8 @@ private:
             if (level.node->kind == Kind::list) {
                 path += fmt::format("[{}]", level.node->items.size());
             } else {
-                path += (path.empty() ? "" : ".") + printable((level.key != nullptr ? *level.key : key).text);
+                path +=
+                    (path.empty() ? "" : ".") + printable_key((level.key != nullptr ? *level.key : key).text);
             }
         }
         return path;

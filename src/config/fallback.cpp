@@ -11,7 +11,7 @@ using Action = FlagRule::Action;
 CachedFallback read_cache(const Mapping& mapping) {
     CachedFallback cache;
     mapping.read("max_age", cache.max_age, parse::timeout);
-    mapping.read_list("per", cache.per, parse::token);
+    mapping.read_list("per", cache.per, parse::token, short_list);
     mapping.read("shared", cache.shared, parse::boolean);
     mapping.read("max_bytes", cache.max_bytes, parse::Size{.least = 1});
     mapping.read("max_reply_bytes", cache.max_reply_bytes, parse::Size{.least = 1});

@@ -16,10 +16,10 @@ Config read_config(const Value& root) {
     const Mapping top(root);
     Config config;
     Declared declared;
+    read_process(top, config);
     const auto upstreams = top.require("upstreams", "{service: {endpoints: [127.0.0.1:9001]}}");
     if (!upstreams) declared.upstreams.excuse_all();
     const auto routes = top.require("routes", "[{path: /, upstream: service}]");
-    read_process(top, config);
     if (const auto tenant = top.get("tenant")) read_tenant(*tenant, config);
     if (const auto flags = top.get("flags")) {
         for (const Value& flag : flags->named()) {

@@ -55,12 +55,7 @@ Admin local_admin(std::string_view written, const std::vector<Listener>& listene
 }
 
 void add_endpoint(std::string_view written, const std::vector<Listener>& listeners, StaticSource& source) {
-    const StaticEndpoint endpoint = parse::endpoint(written);
-    if (std::ranges::any_of(listeners,
-                            [&](const Listener& own) { return receives(own.address, endpoint.address); })) {
-        throw BadValue(
-            "is where this gateway listens, so requests would loop; give the service's own address");
-    }
+    const StaticEndpoint endpoint = parse::endpoint(written, listeners);
     if (std::ranges::count(source.endpoints, endpoint.address, &StaticEndpoint::address) > 0) {
         throw BadValue("is given twice; give it once");
     }

@@ -10,10 +10,10 @@ namespace stopbank::config::parse {
 namespace {
 
 void check_segment(std::string_view segment) {
-    const std::string folded = lower(segment);
+    const std::string decoded = decoded_segments(segment);
     if (segment.empty()) throw BadValue("has an empty segment; remove the doubled \"/\"");
-    for (const std::string_view dots : {".", "..", "%2e", "%2e.", ".%2e", "%2e%2e"}) {
-        if (folded == dots) throw BadValue("has a \".\" or \"..\" segment; write the path that it leads to");
+    if (decoded == "." || decoded == "..") {
+        throw BadValue("has a \".\" or \"..\" segment; write the path that it leads to");
     }
     if (segment.starts_with(':') || contains(segment, "{")) {
         throw BadValue("has a named parameter; write \"*\" for any one segment, as in /accounts/*/cards");
@@ -56,6 +56,22 @@ std::string path_pattern(std::string_view written) {
 std::string path_prefix(std::string_view written) {
     if (contains(written, "*")) throw BadValue("holds a \"*\"; write the segments themselves");
     return path_pattern(written);
+}
+
+std::string decoded_segments(std::string_view path) {
+    std::string decoded;
+    for (std::size_t i = 0; i < path.size(); ++i) {
+        const std::string digits = path[i] == '%' ? upper(path.substr(i + 1, 2)) : "";
+        if (digits.empty()) {
+            decoded += path[i];
+        } else if (digits == "2F" || digits == "25") {
+            decoded += "%" + digits;
+        } else {
+            decoded += static_cast<char>(std::stoi(digits, nullptr, 16));
+        }
+        i += digits.size();
+    }
+    return decoded;
 }
 
 }  // namespace stopbank::config::parse

@@ -14,4 +14,7 @@ std::string path_pattern(std::string_view written);
 // The same, with no "*".
 std::string path_prefix(std::string_view written);
 
+// Equal for two parsed paths exactly when their segments are, however each is escaped.
+std::string decoded_segments(std::string_view path);
+
 }  // namespace stopbank::config::parse

@@ -121,7 +121,7 @@ void read_drain(const Mapping& mapping, Drain& drain) {
 void read_process(const Mapping& top, Config& config) {
     Bindings bindings;
     if (const auto listen = top.require("listen", "127.0.0.1:8080")) {
-        for (const Value& item : listen->some_items()) {
+        for (const Value& item : listen->some_items(short_list)) {
             if (const auto address = read_listener(item, bindings)) config.listen.push_back({*address});
         }
     }

@@ -30,7 +30,9 @@ std::string_view Value::written() const {
 bool Value::expect_scalar() const {
     if (node_ == nullptr) return false;
     if (node_->kind == Kind::null) {
-        fault("has no value; write one, in quotes if it starts with \"#\" or is the word null");
+        fault(
+            "has no value; write one, and quote any that starts with \"#\", holds a comma or is the word "
+            "null");
     } else if (node_->kind != Kind::scalar) {
         fault(fmt::format("takes a single value, not {}; put it in quotes if it is meant as text",
                           kind_name(*node_)));
@@ -53,9 +55,14 @@ std::vector<Value> Value::items() const {
     return items;
 }
 
-std::vector<Value> Value::some_items() const {
-    if (!is_empty()) return items();
-    fault("is empty; list at least one item");
+std::vector<Value> Value::some_items(std::size_t most) const {
+    if (is_empty()) {
+        fault("is empty; list at least one item");
+    } else if (node_ != nullptr && node_->items.size() > most) {
+        fault(fmt::format("has too many items; list at most {}", most));
+    } else {
+        return items();
+    }
     return {};
 }
 
@@ -86,7 +93,7 @@ Value Value::child(const Node::Entry* entry, std::string_view key, std::string_v
     Value value(*reading_, entry == nullptr ? nullptr : entry->value);
     if (entry != nullptr) value.at_ = entry->key->at;
     value.key_ = key;
-    value.path_ = join_path(path_, printable(key));
+    value.path_ = join_path(path_, printable_key(key));
     value.place_ = join_path(place_, in_place);
     return value;
 }
@@ -105,10 +112,16 @@ Mapping::Mapping(Value value) : self_(std::move(value)) {
 void Mapping::report_unknown(const Node::Entry& entry) const {
     Faults& faults = self_.reading_->faults;
     const std::string_view key = entry.key->text;
-    // A value that has run into its key may be a secret.
-    const std::string_view shown = key.substr(0, key.find_first_of(":= "));
-    const auto advice = faults.flooded() ? Schema::Advice{"remove it"} : schema().advise(self_.place_, key);
-    faults.add({entry.key->at, join_path(self_.path_, printable(shown)), "unknown key; " + advice.fix});
+    Schema::Advice advice{"remove it"};
+    if (!faults.flooded()) {
+        std::vector<std::string_view> absent = schema().keys_at(self_.place_);
+        std::erase_if(absent, [&](std::string_view known) { return has(known); });
+        advice = schema().advise(self_.place_, key, absent);
+    }
+    if (advice.key.empty() && entry.value->kind == Kind::null) {
+        advice.fix = "if it is the end of the value before it, put that value in quotes; " + advice.fix;
+    }
+    faults.add({entry.key->at, join_path(self_.path_, printable_key(key)), "unknown key; " + advice.fix});
     if (!advice.key.empty()) faults.doubt(join_path(advice.place.value_or(self_.path_), advice.key));
 }
 

@@ -70,8 +70,8 @@ public:
 
     // The items of a list. Anything else stands for a list of one.
     [[nodiscard]] std::vector<Value> items() const;
-    // The same, where an empty list is a fault.
-    [[nodiscard]] std::vector<Value> some_items() const;
+    // The same, where there must be from one to `most` of them.
+    [[nodiscard]] std::vector<Value> some_items(std::size_t most = SIZE_MAX) const;
     // The values of a mapping whose keys are names that the operator chose.
     [[nodiscard]] std::vector<Value> named() const;
 
@@ -119,11 +119,12 @@ public:
         if (const auto value = require(key, example)) value->read(target, parser);
     }
 
-    // Appends the items of a list, each once.
+    // A list of one to `most` items, each of which is kept once.
     template <class Item, class Parser>
-    void read_list(std::string_view key, std::vector<Item>& target, const Parser& parser) const {
+    void read_list(std::string_view key, std::vector<Item>& target, const Parser& parser,
+                   std::size_t most) const {
         if (const auto list = get(key)) {
-            for (const Value& item : list->some_items()) {
+            for (const Value& item : list->some_items(most)) {
                 if (const auto parsed = item.as(parser)) add_once(target, *parsed);
             }
         }

@@ -10,6 +10,9 @@
 namespace stopbank::config {
 namespace {
 
+// Each is claimed once for every method. More can go in further routes, or under a wildcard.
+constexpr std::size_t most_hosts = 1000;
+
 std::string route_path(std::string_view written) {
     const std::string path = parse::path_pattern(written);
     return path.empty() ? "/" : path;
@@ -32,18 +35,19 @@ std::string stripped_prefix(std::string_view written, const std::string& path) {
     return prefix;
 }
 
-std::string joined(const std::vector<std::string>& words) {
-    std::string text;
-    for (const std::string& word : words) text += (text.empty() ? "" : ",") + word;
-    return text;
+// One host is enough to make it unique, and keeps it short enough for a metric label.
+std::string default_name(const Route& route) {
+    std::string methods;
+    for (const std::string& verb : route.methods) methods += verb + ",";
+    if (!methods.empty()) methods.back() = ' ';
+    return methods + (route.hosts.empty() ? "" : route.hosts.front()) + route.path;
 }
 
 void read_match(const Mapping& mapping, Route& route) {
     mapping.require("path", route.path, route_path, "/accounts");
-    mapping.read_list("host", route.hosts, parse::host_pattern);
-    mapping.read_list("methods", route.methods, method);
-    route.policy.name =
-        joined(route.methods) + (route.methods.empty() ? "" : " ") + joined(route.hosts) + route.path;
+    mapping.read_list("host", route.hosts, parse::host_pattern, most_hosts);
+    mapping.read_list("methods", route.methods, method, short_list);
+    route.policy.name = default_name(route);
     mapping.read("name", route.policy.name, parse::line);
 }
 
@@ -116,9 +120,10 @@ private:
     // The line of a route that already has some of them.
     std::optional<std::uint32_t> claim_requests(const Route& route, std::uint32_t line) {
         const std::vector<std::string> any{""};
+        const std::string path = parse::decoded_segments(route.path);
         for (const std::string& host : route.hosts.empty() ? any : route.hosts) {
             for (const std::string& verb : route.methods.empty() ? any : route.methods) {
-                const auto [first, is_new] = requests_.emplace(std::tuple(route.path, host, verb), line);
+                const auto [first, is_new] = requests_.emplace(std::tuple(path, host, verb), line);
                 if (!is_new) return first->second;
             }
         }
@@ -138,8 +143,9 @@ std::vector<Route> read_routes(const Value& list, const Declared& declared) {
         const Mapping mapping(item);
         Route& route = routes.emplace_back();
         read_match(mapping, route);
-        if (!route.path.empty() && !mapping.doubts({"host", "methods"}))
+        if (!route.path.empty() && !mapping.doubts({"host", "methods"})) {
             claims.add(route, mapping, item.line());
+        }
         read_policy(mapping, declared, route.policy);
         read_forwarding(mapping, route);
         read_fallback(mapping, route);

@@ -56,24 +56,24 @@ std::vector<std::string_view> Schema::keys_at(std::string_view place) const {
     return names;
 }
 
-Schema::Advice Schema::advise(std::string_view place, std::string_view key) const {
+Schema::Advice Schema::advise(std::string_view place, std::string_view key,
+                              const std::vector<std::string_view>& absent) const {
     if (const std::size_t end = key.find_first_of(":= "); end != std::string_view::npos) {
         const std::string_view start = key.substr(0, end);
         if (allows(place, start)) return {"put a colon and a space before the value", std::string(start)};
     }
     if (trim(key) != key) return {"indent with plain spaces", std::string(trim(key))};
 
-    const std::vector<std::string_view> here = keys_at(place);
-    auto meant = closest(key, here);
+    auto meant = closest(key, absent);
     for (const auto& [theirs, ours] : synonyms) {
-        if (theirs == key && allows(place, ours)) meant = ours;
+        if (theirs == key && std::ranges::count(absent, ours) > 0) meant = ours;
     }
     if (meant) return {fmt::format("did you mean \"{}\"?", *meant), std::string(*meant)};
     if (const auto home = nearest_home(place, key)) {
         return {home->empty() ? "it belongs at the top level" : "it belongs under " + *home, std::string(key),
                 home};
     }
-    return {"the keys here are " + list_of(here)};
+    return {"the keys here are " + list_of(keys_at(place))};
 }
 
 // Of the places that allow the key, the one that is fewest steps away.

@@ -27,8 +27,11 @@ public:
 
     void add(const std::string& place, const Key& key);
     [[nodiscard]] bool allows(std::string_view place, std::string_view key) const;
-    // For a key that `place` does not allow.
-    [[nodiscard]] Advice advise(std::string_view place, std::string_view key) const;
+    // At any place.
+    [[nodiscard]] bool knows(std::string_view key) const { return nearest_home("", key).has_value(); }
+    // For a key that `place` does not allow. It is taken for a misspelling only of one that is `absent`.
+    [[nodiscard]] Advice advise(std::string_view place, std::string_view key,
+                                const std::vector<std::string_view>& absent) const;
     // The supported ones.
     [[nodiscard]] std::vector<std::string_view> keys_at(std::string_view place) const;
     [[nodiscard]] const auto& places() const { return places_; }

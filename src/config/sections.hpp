@@ -15,6 +15,9 @@
 
 namespace stopbank::config {
 
+// For lists that are searched one item at a time.
+inline constexpr std::size_t short_list = 64;
+
 // names.cpp: what one section declares and others refer to.
 class Names {
 public:

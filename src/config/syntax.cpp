@@ -5,6 +5,7 @@
 #include <boost/locale/encoding_utf.hpp>
 #include <yaml-cpp/exceptions.h>
 
+#include "config/schema.hpp"
 #include "config/text.hpp"
 
 namespace stopbank::config {
@@ -27,6 +28,23 @@ std::string to_utf8(std::string_view bytes) {
         units += static_cast<char16_t>(little_endian ? second << 8U | first : first << 8U | second);
     }
     return boost::locale::conv::utf_to_utf<char>(units);
+}
+
+// yaml-cpp refuses a blank line or a comment that starts with a tab. Such a line cannot be part of a block of
+// text, which is indented with spaces.
+void comment_out_tabbed_blanks(std::string& text) {
+    for (std::size_t tab = text.find("\n\t"); tab != npos; tab = text.find("\n\t", tab + 1)) {
+        const std::size_t end = text.find_first_not_of("\t ", tab + 1);
+        if (text[end] == '\n' || text[end] == '#') text[tab + 1] = '#';
+    }
+}
+
+// A key that has lost its colon, or the space after it.
+std::size_t key_without_colon(std::string_view line) {
+    const std::size_t start = line.find_first_not_of("- ");
+    if (start == npos || contains(line, ": ") || line.ends_with(':')) return npos;
+    const std::size_t end = line.find_first_of(":= ", start);
+    return end != npos && schema().knows(line.substr(start, end - start)) ? start : npos;
 }
 
 std::size_t odd_indentation(std::string_view line) {
@@ -86,6 +104,7 @@ std::string_view advice(std::string_view message) {
     if (message.starts_with(said::INVALID_ESCAPE)) {
         return "unknown escape; double the backslash, or use single quotes";
     }
+    if (message == said::TAB_IN_INDENTATION) return "this line is indented with a tab; remove it";
     if (message == said::UNKNOWN_TOKEN) return "a value cannot start with this character; put it in quotes";
     return message;
 }
@@ -116,6 +135,7 @@ std::string decode(std::string_view bytes, Faults& faults) {
         at = c == '\n' ? Position{at.line + 1, 1} : Position{at.line, at.column + 1};
     }
     if (!text.ends_with('\n')) text += '\n';
+    comment_out_tabbed_blanks(text);
     return text;
 }
 
@@ -145,6 +165,7 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Fault
                                          ? "this \"{\" is not closed; look for a missing \"}\" or comma"
                                          : "this \"[\" is not closed; look for a missing \"]\" or comma");
     }
+    blame(key_without_colon, "expected \"KEY: VALUE\"; put a colon and a space after the key");
     faults.stop(error.at, std::string(advice(error.message)));
 }
 

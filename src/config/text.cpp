@@ -73,7 +73,7 @@ std::string_view trim(std::string_view text) {
     for (std::size_t before = 0; before != text.size();) {
         before = text.size();
         for (const std::string_view space :
-             std::array<std::string_view, 4>{" ", "\t", "\n", no_break_space}) {
+             std::array<std::string_view, 5>{" ", "\t", "\r", "\n", no_break_space}) {
             if (text.starts_with(space)) text.remove_prefix(space.size());
             if (text.ends_with(space)) text.remove_suffix(space.size());
         }
@@ -106,6 +106,10 @@ std::string printable(std::string_view text) {
         text.remove_prefix(1);
     }
     return result;
+}
+
+std::string printable_key(std::string_view key) {
+    return printable(key.substr(0, key.find_first_of(":= ", 1)));
 }
 
 std::string describe(std::string_view written, const BadValue& bad) {

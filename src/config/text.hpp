@@ -54,6 +54,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Fit for one line of a message: shortened, with what cannot be seen spelled out.
 std::string printable(std::string_view text);
+// The same for a key, without a value that has run into it and may be a secret.
+std::string printable_key(std::string_view key);
 // The sentence that `bad` completes.
 std::string describe(std::string_view written, const BadValue& bad);
 
