@@ -91,7 +91,7 @@ struct EurekaSource {
     bool operator==(const EurekaSource&) const = default;
 };
 
-// What is left empty comes from the pod's own service account.
+// What is left empty comes from the pod's own service account; its token and CA only when `url` is empty too.
 struct KubernetesSource {
     std::string service;
     std::string namespace_name;

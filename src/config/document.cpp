@@ -19,7 +19,7 @@ using Kind = Node::Kind;
 
 // The deepest key lies seven levels down.
 constexpr std::size_t max_depth = 32;
-// Thousands of routes that each merge a page of shared keys come to a tenth of this.
+// About 600,000 keys and values: room for thousands of routes that each merge a page of shared keys.
 constexpr std::size_t max_expanded_bytes = std::size_t{64} << 20U;
 
 Position position_of(const YAML::Mark& mark) {
@@ -51,6 +51,12 @@ public:
                   const std::string& text) override {
         Node& node = start(Kind::scalar, mark, tag);
         if (!is_utf8(text)) faults_.stop(node.at, "this text is not UTF-8; save the file as UTF-8");
+        const std::size_t colon = text.find(colon_and_no_break_space);
+        // Unquoted, and not the value of a key on the same line, so it was meant as "KEY: VALUE".
+        if (tag == "?" && colon != std::string::npos && is_word(text.substr(0, colon), "-_") &&
+            !follows_key(node)) {
+            faults_.stop(node.at, std::string(odd_space));
+        }
         node.text = text;
         node.expanded_bytes += text.size();
         finish(node, anchor);
@@ -87,6 +93,10 @@ private:
         }
         return nodes_.emplace_back(
             Node{.kind = kind, .at = position_of(mark), .expanded_bytes = sizeof(Node)});
+    }
+
+    [[nodiscard]] bool follows_key(const Node& node) const {
+        return !open_.empty() && open_.back().key != nullptr && open_.back().key->at.line == node.at.line;
     }
 
     void open(Node& node, YAML::anchor_t anchor) {
@@ -127,7 +137,7 @@ private:
         Open& parent = open_.back();
         parent.node->expanded_bytes += node.expanded_bytes;
         if (parent.node->expanded_bytes > max_expanded_bytes) {
-            faults_.stop(at, "the file holds too many values once its aliases are expanded");
+            faults_.stop(at, "the file holds too many values, counting what each alias stands for");
         }
         if (parent.node->kind == Kind::list) {
             parent.node->items.push_back(&node);

@@ -200,8 +200,9 @@ Rate rate(std::string_view written) {
     } catch (const BadValue&) {
         throw BadValue(malformed);
     }
-    if (requests > count.most || requests / to_seconds(period) < 1 / to_seconds(longest_duration)) {
-        throw_out_of_range("one request a year", fmt::format("{} a period", count.most));
+    const double per_second = requests / to_seconds(period);
+    if (std::max(requests, per_second) > count.most || per_second < 1 / to_seconds(longest_duration)) {
+        throw_out_of_range("1/366d", fmt::format("{}/s", count.most));
     }
     return {requests, period};
 }

@@ -154,6 +154,9 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Fault
     const bool in_brackets = error.message == said::END_OF_SEQ_FLOW;
 
     blame(odd_indentation, "this line is indented with a tab or a no-break space; indent with plain spaces");
+    blame([](std::string_view line) { return unquoted(line, colon_and_no_break_space); }, odd_space);
+    blame([](std::string_view line) { return line.starts_with("```") ? 0 : npos; },
+          "this is a Markdown fence, not YAML; remove the line");
     blame(open_quote, "this quote is not closed; add the closing one");
     blame(unquoted_ipv6, "YAML reads \"[\" as a list; quote an IPv6 address, as in \"[::1]:8080\"");
     if (in_braces || in_brackets) {

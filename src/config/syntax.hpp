@@ -11,6 +11,10 @@ namespace stopbank::config {
 
 inline constexpr std::string_view nested_too_deeply = "this is nested too deeply; look for unclosed brackets";
 
+inline constexpr std::string_view colon_and_no_break_space = ":\u00a0";
+inline constexpr std::string_view odd_space =
+    "a no-break space follows the colon; replace it with a plain space";
+
 bool is_utf8(const std::string& text);
 
 // UTF-8 with no byte-order mark, and "\n" at the end of every line. Stops at what the parser would misread.

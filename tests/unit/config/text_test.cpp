@@ -176,7 +176,7 @@ TEST(Scalars, Rates) {
     }
     expect_refused(parse::rate, "ambiguous", {"100"});
     expect_refused(parse::rate, "not a rate", {"/s", "5/", "5/10", "5/0s", "5s"});
-    expect_refused(parse::rate, "out of range", {"0/s", "9999999999/s"});
+    expect_refused(parse::rate, "out of range", {"0/s", "9999999999/s", "2000000/ms"});
 }
 
 TEST(Scalars, NumbersAndPercentages) {
