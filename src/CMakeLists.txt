@@ -1,6 +1,6 @@
 # The layers, lowest first. Each may use only what it lists.
 
-# policy
+stopbank_component(policy)
 
 stopbank_component(net fmt::fmt Boost::headers Threads::Threads)
 stopbank_component(http stopbank_net)

@@ -6,10 +6,14 @@
 //     repeat call.next(now) and carry out each step, until it says `wait`, `relay` or `refuse`;
 //     after `wait`, repeat when wake_at() comes, when the owner is told to, or after reporting an event.
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 
+#include "stopbank/detail/call_parts.hpp"
 #include "stopbank/lane.hpp"
 #include "stopbank/policy.hpp"
 #include "stopbank/refusal.hpp"
@@ -52,22 +56,37 @@ struct Refused {
     Refusal reason = Refusal::overloaded;
     Duration retry_after{};  // jittered; zero where waiting would not help
     bool timed_out = false;  // tells the two kinds of `outcome_unknown` apart
-    bool reply_stands =
-        false;  // the retry that a reply was set aside for never ran, so that reply is the truth
+    // The retry that a reply was set aside for never ran, so that reply is the truth.
+    bool reply_stands = false;
 };
 
 // An attempt's hold on its slots and its endpoint. Destroying it frees them.
 class Permit {
 public:
-    Permit();
-    Permit(Permit&&) noexcept;
-    Permit& operator=(Permit&&) noexcept;
-    ~Permit();
+    Permit() = default;
+    Permit(Permit&& other) noexcept = default;
+    Permit& operator=(Permit&& other) noexcept;
+    ~Permit() {
+        if (endpoint_) release();
+    }
 
     // For an abandoned attempt: until when to keep its connection and listen. A past time means close now.
-    [[nodiscard]] TimePoint linger_until() const;
+    [[nodiscard]] TimePoint linger_until() const { return hold_.linger_until; }
     // The head of a reply came after all.
     void on_late_reply(const Reply& reply, TimePoint now);
+
+private:
+    friend class Call;
+
+    [[nodiscard]] Duration elapsed(TimePoint now) const { return now - hold_.sent - hold_.excused; }
+    void stop_awaiting(policy::Finding finding, TimePoint now);
+    void abandon(policy::Parting parting, TimePoint now);
+    void report(policy::Finding finding, bool stops_awaiting, TimePoint now);
+    void release();
+    void release_endpoint();
+
+    std::shared_ptr<policy::Instance> endpoint_;  // null in an empty permit
+    policy::Hold hold_;
 };
 
 // A call has at most two attempts under way, the second being a hedge.
@@ -107,6 +126,8 @@ public:
     };
 
     Call(Lane& lane, Owner& owner);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
     ~Call();
 
     // Starts the deadline and applies what can be decided from the head alone. False: see refused().
@@ -116,11 +137,11 @@ public:
     [[nodiscard]] TimePoint wake_at() const;
 
     // Before the first step: the part of the body read so far also waits in the queue.
-    void add_bytes(std::uint64_t bytes);
+    void add_bytes(std::uint64_t bytes) { waiter_.bytes += bytes; }
     // Time spent on the caller's own body: moves every deadline, and is left out of the latency.
     void excuse(Duration waited);
     // The body has outgrown what is kept of it, so no further attempt can be made.
-    void forbid_resend();
+    void forbid_resend() { progress_.resendable = false; }
 
     // From now on the upstream may have seen the request. Comes before any reply, reset or stale connection.
     void on_sent(Track track);
@@ -130,12 +151,74 @@ public:
     // The caller has gone. The steps that follow abandon each attempt and end in `refuse`; none is `wait`.
     void cancel(TimePoint now);
 
-    [[nodiscard]] const Dispatch& dispatch(Track track) const;
-    [[nodiscard]] Permit take_permit(Track track);
-    [[nodiscard]] const Refused& refused() const;
-    [[nodiscard]] const std::optional<Quota>& quota() const;
-    [[nodiscard]] std::uint32_t attempts() const;  // that an upstream may have seen
-    [[nodiscard]] Duration time_queued() const;
+    [[nodiscard]] const Dispatch& dispatch(Track track) const { return attempts_[track].dispatch; }
+    [[nodiscard]] Permit take_permit(Track track) { return std::move(attempts_[track].permit); }
+    [[nodiscard]] const Refused& refused() const { return refused_; }
+    [[nodiscard]] const std::optional<Quota>& quota() const { return quota_; }
+    // Whether the request could ever be sent again once the upstream has seen it, so is worth keeping.
+    [[nodiscard]] bool may_resend() const;
+    // Those that an upstream may have seen.
+    [[nodiscard]] std::uint32_t attempts() const { return progress_.seen; }
+    [[nodiscard]] Duration time_queued() const { return progress_.queued; }
+
+private:
+    friend class policy::LaneState;
+
+    struct Attempt {
+        // The last two await their step.
+        enum class State : std::uint8_t { none, flying, unwanted, set_aside };
+
+        State state = State::none;
+        bool sent = false;
+        Permit permit;
+        Dispatch dispatch;
+    };
+
+    // The way to the next attempt.
+    bool draw_tokens(bool for_attempt, TimePoint now);
+    bool pass_breaker(TimePoint now);
+    bool advance(TimePoint now);
+    void pause(TimePoint until, bool takes_room);
+    bool sit_out_pause(TimePoint now);
+    bool pass_backpressure(TimePoint now);
+    bool take_slots(TimePoint now);
+    bool hear_from_queue(TimePoint now);
+    bool obey(policy::Waiter::Verdict verdict, TimePoint now);
+    bool charge_budgets(TimePoint now);
+    Step send(TimePoint now);
+
+    // What follows an attempt.
+    Step time_out(Track track, TimePoint now);
+    Step part_with(Track track, TimePoint now);
+    void after_loss(bool retryable, TimePoint now);
+    bool plan_retry(std::optional<Duration> retry_after, TimePoint now);
+    bool afford_retry(TimePoint now);
+    void consider_second_track(TimePoint now);
+    bool looks_stuck(const Permit& permit, TimePoint now);
+    [[nodiscard]] TimePoint first_look(std::size_t endpoints, TimePoint now) const;
+    [[nodiscard]] bool has_attempts_left() const;
+    [[nodiscard]] bool may_reissue() const;
+
+    // The end.
+    bool stop(Refusal reason, TimePoint now, Duration retry_after = {});
+    void finish(TimePoint now);
+    void stop_seeking();
+    void leave_lobby(TimePoint now);
+    void return_slots();
+    void clear();
+
+    [[nodiscard]] TimePoint last_start(TimePoint now) const;
+    [[nodiscard]] bool seeking() const;
+    [[nodiscard]] const Attempt* flying() const;
+    [[nodiscard]] const policy::RouteState& route() const { return *waiter_.route; }
+
+    policy::LaneState& lane_;
+    Owner& owner_;
+    policy::Progress progress_;
+    policy::Waiter waiter_;
+    std::array<Attempt, max_tracks> attempts_;
+    Refused refused_;
+    std::optional<Quota> quota_;
 };
 
 }  // namespace stopbank

@@ -2,24 +2,38 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "stopbank/random.hpp"
 #include "stopbank/time.hpp"
 
 namespace stopbank {
 
+namespace policy {
+class LaneState;
+}
+
 // One thread's share of the policies: its randomness, the samples it has gathered, and an inbox of calls
-// that other threads have granted a slot or evicted. Calls and permits stay on the thread of their lane.
+// that other threads have granted a slot or evicted. Calls and permits stay on the thread of their lane,
+// which outlives them.
 class Lane {
 public:
     // Another thread calls `wake` when this lane's inbox stops being empty; `run` should follow soon.
     Lane(std::uint64_t seed, std::function<void()> wake);
+    Lane(Lane&&) noexcept;
+    ~Lane();
 
     // Call at the end of every turn of the thread's loop. Hands in the samples, and tells the owner of each
-    // call in the inbox to take its next step, until nothing is left. Returns when it next needs to run.
+    // call in the inbox to take its next step. Returns when it next needs to run: `now` if other threads
+    // keep the inbox full, otherwise `never`.
     TimePoint run(TimePoint now);
 
     Random& random();
+
+private:
+    friend class Call;
+
+    std::unique_ptr<policy::LaneState> state_;
 };
 
 }  // namespace stopbank

@@ -44,7 +44,7 @@ enum class BreakerState : std::uint8_t { closed, open, half_open };
 struct RouteStatus {
     BreakerState breaker = BreakerState::closed;
     std::uint64_t breaker_openings = 0;
-    std::uint32_t slots = 0;  // counted where the route has a `max`
+    std::uint32_t slots = 0;
     std::optional<std::uint32_t> max;
 };
 
