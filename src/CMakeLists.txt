@@ -13,10 +13,21 @@ stopbank_component(config Boost::headers fmt::fmt yaml-cpp)
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
 stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
 
-# store
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+stopbank_component(store PkgConfig::sqlite fmt::fmt)
 
 # plan
 
-# gateway and admin
+stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::json)
 
-# cli
+find_package(OpenSSL REQUIRED)
+stopbank_component(admin stopbank_gateway OpenSSL::Crypto)
+target_compile_definitions(stopbank_admin PUBLIC STOPBANK_VERSION="${PROJECT_VERSION}")
+
+stopbank_component(control stopbank_admin stopbank_discovery stopbank_store)
+
+find_package(CLI11 REQUIRED)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(stopbank ${cli_sources})
+target_link_libraries(stopbank PRIVATE stopbank_control Boost::url CLI11::CLI11)
+stopbank_warnings(stopbank)

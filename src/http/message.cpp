@@ -28,6 +28,8 @@ constexpr auto names = std::to_array<std::string_view>({
     "Proxy-Connection",
     "Retry-After",
     "Set-Cookie",
+    "Stopbank-Fallback",
+    "Stopbank-Refusal",
     "Stopbank-Retry",
     "TE",
     "Transfer-Encoding",
@@ -45,7 +47,7 @@ constexpr std::size_t slot_count = 256;
 
 constexpr std::size_t slot_of(std::string_view name) {
     const auto letter = [](char byte) { return static_cast<std::size_t>(lower(byte)); };
-    return (name.size() * 1 + letter(name.front()) * 4 + letter(name.back())) % slot_count;
+    return (name.size() * 2 + letter(name.front()) * 5 + letter(name.back())) % slot_count;
 }
 
 // A name that collides with another fails to compile; change the factors in slot_of then.

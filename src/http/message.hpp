@@ -32,6 +32,8 @@ enum class Token : std::uint8_t {
     proxy_connection,
     retry_after,
     set_cookie,
+    stopbank_fallback,
+    stopbank_refusal,
     stopbank_retry,
     te,
     transfer_encoding,

@@ -1,0 +1,60 @@
+#pragma once
+
+// What the admin port can see and do.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gateway/generation.hpp"
+
+namespace stopbank::admin {
+
+struct DiscoveryView {
+    bool listed = false;
+    Duration age{};  // since the source last vouched for the list; zero for one that cannot change
+    std::string error;
+    std::uint64_t failures = 0;
+    std::uint64_t skipped = 0;
+};
+
+// The whole process at one moment.
+struct View {
+    TimePoint now;
+    std::shared_ptr<const gateway::Generation> generation;
+    const gateway::ReplyCache* cache = nullptr;
+    std::vector<DiscoveryView> discovery;  // in the order of the generation's services
+    std::map<std::string, bool, std::less<>> flags;
+    bool ready = false;
+    bool draining = false;
+    std::size_t workers = 0;
+    std::uint32_t connections = 0;
+    std::uint64_t refused_reloads = 0;
+    std::uint64_t dropped_log_lines = 0;
+};
+
+struct FlagChange {
+    bool enabled = false;
+    std::string store_error;  // the change is in force, but will not survive a restart
+};
+
+class Controls {
+public:
+    // Why the process should get no traffic; empty when it should.
+    [[nodiscard]] virtual std::string unready_reason() const = 0;
+    [[nodiscard]] virtual View view() const = 0;
+    // For a flag that the file declares. No value goes back to the file's.
+    virtual FlagChange set_flag(const std::string& name, std::optional<bool> enabled,
+                                std::string_view by) = 0;
+    // `done` gets the faults, or an empty text once the new file is in force.
+    virtual void reload(std::function<void(const std::string&)> done) = 0;
+
+protected:
+    ~Controls() = default;
+};
+
+}  // namespace stopbank::admin

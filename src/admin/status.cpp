@@ -1,0 +1,110 @@
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "admin/pages.hpp"
+#include "gateway/json_text.hpp"
+
+namespace stopbank::admin {
+namespace {
+
+namespace json = boost::json;
+using gateway::RouteCounts;
+
+json::value or_null(const std::optional<std::uint32_t>& number) {
+    return number ? json::value(*number) : json::value();
+}
+
+json::object describe(const gateway::Service& service, const DiscoveryView& discovery, TimePoint now) {
+    const UpstreamStatus status = service.policy->status(now);
+    json::array endpoints;
+    for (const EndpointStatus& endpoint : status.endpoints) {
+        endpoints.push_back({{"address", endpoint.spec.address},
+                             {"state", endpoint_state_names[static_cast<std::size_t>(endpoint.state)]},
+                             {"outstanding", endpoint.outstanding},
+                             {"weight", endpoint.spec.weight},
+                             {"ejections", endpoint.ejections}});
+    }
+    json::array tenants;
+    for (const TenantStatus& tenant : status.top_tenants) {
+        tenants.push_back(
+            {{"name", gateway::as_utf8(tenant.name)}, {"slots", tenant.slots}, {"queued", tenant.queued}});
+    }
+    json::object object{
+        {"slots", status.slots},
+        {"awaiting_reply", status.awaiting_reply},
+        {"limit", or_null(status.limit)},
+        {"max", or_null(status.max)},
+        {"queue",
+         {{"depth", status.queued},
+          {"bytes", status.queued_bytes},
+          {"oldest_seconds", to_seconds(status.oldest_wait)}}},
+        {"retries_denied", status.retries_denied},
+        {"discovery",
+         {{"listed", discovery.listed},
+          {"age_seconds", to_seconds(discovery.age)},
+          {"error", discovery.error.empty() ? json::value() : json::value(gateway::as_utf8(discovery.error))},
+          {"failures", discovery.failures},
+          {"skipped", discovery.skipped}}},
+    };
+    object["endpoints"] = std::move(endpoints);
+    object["top_tenants"] = std::move(tenants);
+    return object;
+}
+
+// The counters of one array that are not zero, by name.
+template <class Array>
+json::object tally(const gateway::RouteStats& stats, Array RouteCounts::*counters, const auto& names) {
+    json::object object;
+    for (std::size_t index = 0; index < names.size(); ++index) {
+        const auto total =
+            stats.total([&](const RouteCounts& counts) -> auto& { return (counts.*counters)[index]; });
+        if (total > 0) object[names[index]] = total;
+    }
+    return object;
+}
+
+json::object describe(const gateway::ServedRoute& route, TimePoint now) {
+    const RouteStatus status = route.leg.policy->status(now);
+    const json::object outcomes = tally(*route.stats, &RouteCounts::outcomes, gateway::outcome_names);
+    std::uint64_t requests = 0;
+    for (const auto& outcome : outcomes) requests += outcome.value().as_uint64();
+    return {
+        {"upstream", route.config->policy.upstream},
+        {"breaker", breaker_state_names[static_cast<std::size_t>(status.breaker)]},
+        {"slots", status.slots},
+        {"max", or_null(status.max)},
+        {"requests", requests},
+        {"useful", outcomes.contains("useful") ? outcomes.at("useful") : 0},
+        {"outcomes", outcomes},
+        {"refused", tally(*route.stats, &RouteCounts::refusals, refusal_names)},
+        {"fallbacks", tally(*route.stats, &RouteCounts::fallbacks, gateway::fallback_names)},
+    };
+}
+
+}  // namespace
+
+std::string status_json(const View& view) {
+    const gateway::Generation& generation = *view.generation;
+    json::object page{{"version", STOPBANK_VERSION}, {"ready", view.ready},
+                      {"draining", view.draining},   {"generation", generation.number()},
+                      {"workers", view.workers},     {"connections", view.connections}};
+    json::object& flags = page["flags"].emplace_object();
+    for (const auto& [name, enabled] : view.flags) flags[name] = enabled;
+
+    json::object& upstreams = page["upstreams"].emplace_object();
+    for (std::size_t index = 0; index < generation.services().size(); ++index) {
+        const gateway::Service& service = generation.services()[index];
+        upstreams[service.config->policy.name] = describe(service, view.discovery[index], view.now);
+    }
+    json::object& routes = page["routes"].emplace_object();
+    for (const gateway::ServedRoute& route : generation.routes()) {
+        routes[route.config->policy.name] = describe(route, view.now);
+    }
+    json::object& budgets = page["budgets"].emplace_object();
+    for (const BudgetStatus& budget : generation.policy().budgets()) {
+        budgets[budget.name] = {{"slots", budget.slots}, {"max", or_null(budget.max)}};
+    }
+    return json::serialize(page) + "\n";
+}
+
+}  // namespace stopbank::admin

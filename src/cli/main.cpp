@@ -1,0 +1,110 @@
+// The command line's grammar. Exit status 2 means that the arguments or a file are wrong; 1, any other
+// failure.
+
+#include <cstdio>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+
+namespace stopbank::cli {
+namespace {
+
+constexpr int failed = 1;
+constexpr int misused = 2;
+
+// Each `add_` function keeps its arguments alive in the callback, which leaves the exit status here.
+struct Grammar {
+    CLI::App app{"Stopbank keeps HTTP services useful when they are overloaded or down.", "stopbank"};
+    int exit_status = 0;
+
+    void add_run() {
+        const auto arguments = std::make_shared<RunArguments>();
+        config::Options& options = arguments->options;
+        CLI::App& command = *app.add_subcommand("run", "Serve. SIGHUP reloads the file, and SIGTERM drains");
+        CLI::Option* file = command.add_option("FILE", arguments->file, "The configuration");
+        const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+            command.add_option(name, value, help)->type_name(type)->allow_extra_args(false)->excludes(file);
+        };
+        add("--listen", options.listen, "ADDR", "Without a file: where to listen");
+        add("--upstream", options.upstreams, "ADDR",
+            "Without a file: an instance of the service; repeat for more");
+        add("--deadline", options.deadline, "DURATION", "Without a file: how long a caller may wait (15s)");
+        add("--admin", options.admin, "ADDR", "Without a file: where to serve status and metrics");
+        add("--workers", options.workers, "N", "Without a file: how many threads serve (one a core)");
+        command.add_flag("--takeover", arguments->take_over,
+                         "Take the ports of a running Stopbank, which then drains");
+        command.callback([this, arguments] {
+            if (arguments->file.empty() && arguments->options.listen.empty() &&
+                arguments->options.upstreams.empty()) {
+                throw CLI::RequiredError("A FILE, or --listen with --upstream,");
+            }
+            exit_status = run(*arguments);
+        });
+    }
+
+    void add_check() {
+        const auto file = std::make_shared<std::string>();
+        CLI::App& command = *app.add_subcommand("check", "Report every fault in a configuration");
+        command.add_option("FILE", *file, "The configuration")->required();
+        command.callback([this, file] { exit_status = check(*file); });
+    }
+
+    CLI::App& add_admin_command(const char* name, const char* help,
+                                std::function<int(const AdminArguments&)> act) {
+        const auto admin = std::make_shared<AdminArguments>();
+        CLI::App& command = *app.add_subcommand(name, help);
+        command.add_option("--admin", admin->address, "The gateway's admin port")
+            ->type_name("ADDR")
+            ->envname("STOPBANK_ADMIN")
+            ->capture_default_str();
+        command.add_option("--token", admin->token, "Its token")->envname("STOPBANK_TOKEN");
+        command.add_flag("--json", admin->json, "Print JSON");
+        command.callback([this, admin, act = std::move(act)] { exit_status = act(*admin); });
+        return command;
+    }
+
+    void add_flags() {
+        const auto words = std::make_shared<std::pair<std::string, std::string>>();
+        CLI::App& command = add_admin_command(
+            "flags", "List a running gateway's flags, or set one",
+            [words](const auto& admin) { return flags(admin, words->first, words->second); });
+        command.add_option("NAME", words->first, "A flag");
+        command.add_option("VALUE", words->second, "Its new value; `reset` goes back to the file's")
+            ->check(CLI::IsMember({"on", "off", "reset"}));
+    }
+
+    int execute(int count, char** words) {
+        app.set_version_flag("--version", "stopbank " STOPBANK_VERSION);
+        app.require_subcommand(0, 1);
+        add_run();
+        add_check();
+        add_admin_command("status", "Show what a running gateway is doing", status);
+        add_flags();
+        add_admin_command("reload", "Make a running gateway read its file again", reload);
+        try {
+            app.parse(count, words);
+        } catch (const CLI::ParseError& error) {
+            return app.exit(error) == 0 ? 0 : misused;
+        }
+        if (!app.get_subcommands().empty()) return exit_status;
+        fmt::print(stderr, "{}", app.help());
+        return misused;
+    }
+};
+
+}  // namespace
+}  // namespace stopbank::cli
+
+int main(int count, char** words) {
+    try {
+        return stopbank::cli::Grammar().execute(count, words);
+    } catch (const stopbank::config::Invalid& error) {
+        (void)std::fprintf(stderr, "%s\n", error.what());
+        return stopbank::cli::misused;
+    } catch (const std::exception& error) {
+        (void)std::fprintf(stderr, "stopbank: %s\n", error.what());
+        return stopbank::cli::failed;
+    }
+}

@@ -1,0 +1,150 @@
+#include "gateway/attempt.hpp"
+
+#include "gateway/exchange.hpp"
+#include "http/text.hpp"
+#include "http/values.hpp"
+
+namespace stopbank::gateway {
+namespace {
+
+// Past these, a new connection is cheaper than the rest of a reply that nobody wants.
+constexpr std::size_t max_drained_bytes = std::size_t{64} << 10U;
+constexpr Duration drain_time = std::chrono::seconds(1);
+
+Reply summary_of(const http::Head& head) {
+    Reply reply{.status = head.status};
+    if (head.status < 400) return reply;
+    if (const auto wait = head.fields.find(http::Token::retry_after)) {
+        reply.retry_after = http::parse_retry_after(*wait, std::time(nullptr));
+    }
+    reply.retry_forbidden = http::same_text(head.fields.find(http::Token::stopbank_retry).value_or(""), "no");
+    return reply;
+}
+
+Failure failure_of(http::Breakage breakage) {
+    switch (breakage) {
+        case http::Breakage::unreachable: return Failure::connect;
+        case http::Breakage::stale: return Failure::stale;
+        case http::Breakage::shortage: return Failure::local;
+        case http::Breakage::gone: break;
+    }
+    return Failure::reset;
+}
+
+}  // namespace
+
+Attempt::Attempt(Workshop& shop) : shop_(shop), timer_(shop.loop, [this] { on_timer(); }) {}
+
+void Attempt::open(Exchange& exchange, const PinnedGeneration& generation, Endpoint& endpoint,
+                   const Plan& plan) {
+    exchange_ = &exchange;
+    generation_ = generation;
+    endpoint_ = &endpoint;
+    plan_ = plan;
+    sent_ = sent_whole_ = answered_ = false;
+    const config::Upstream& upstream = *plan.service->config;
+    stream_ = &shop_.origins.of(endpoint).open(*this, plan.reuse, upstream.keep_alive);
+    if (congested()) timer_.set(shop_.loop.now() + upstream.connect_timeout);
+}
+
+void Attempt::send_head(const http::Head& head) {
+    timer_.cancel();
+    sent_ = true;
+    sent_at_ = shop_.loop.now();
+    stream_->send_head(head);
+}
+
+void Attempt::send_end(const http::Fields& trailers) {
+    sent_whole_ = true;
+    sent_at_ = shop_.loop.now();
+    stream_->send_end(trailers);
+}
+
+void Attempt::abandon() {
+    exchange_ = nullptr;
+    if (!sent_whole_ || permit_.linger_until() <= shop_.loop.now()) return cut();
+    note_write();
+    timer_.set(permit_.linger_until());
+}
+
+void Attempt::drain(std::shared_ptr<KeptReply> copy) {
+    exchange_ = nullptr;
+    copy_ = std::move(copy);
+    drained_bytes_ = 0;
+    timer_.set(shop_.loop.now() + drain_time);
+}
+
+void Attempt::cut() {
+    stream_->reset();
+    release();
+}
+
+void Attempt::on_head(http::Head& head) {
+    if (head.informational()) {
+        if (exchange_ != nullptr) exchange_->on_interim(head);
+        return;
+    }
+    answered_ = true;
+    const TimePoint now = shop_.loop.now();
+    plan_.service->stats->of(shop_.index).latency.observe(microseconds(now - sent_at_));
+    if (plan_.writes_to &&
+        (head.status / 100 == 4 || plan_.service->config->policy.unprocessed[head.status])) {
+        plan_.writes_to.reset();
+    }
+    note_write();
+    if (exchange_ != nullptr) return exchange_->on_reply(*this, head, summary_of(head));
+    permit_.on_late_reply(summary_of(head), now);
+    drain(nullptr);
+}
+
+void Attempt::on_body(std::string_view bytes) {
+    if (exchange_ != nullptr) return exchange_->on_reply_body(*this, bytes);
+    drained_bytes_ += static_cast<std::uint32_t>(bytes.size());
+    if (drained_bytes_ > max_drained_bytes) return cut();
+    if (copy_) copy_->body += bytes;
+}
+
+void Attempt::on_end(const http::Fields& trailers) {
+    if (copy_) copy_->whole = true;
+    if (exchange_ != nullptr) exchange_->on_reply_end(*this, trailers);
+    release();
+}
+
+void Attempt::on_fault(const http::Fault& /*fault*/) {
+    on_broken(http::Breakage::gone);
+}
+
+void Attempt::on_broken(http::Breakage breakage) {
+    if (breakage == http::Breakage::shortage) shop_.client.close_some_idle_connections();
+    if (breakage == http::Breakage::unreachable) plan_.service->stats->of(shop_.index).connect_failures.add();
+    note_write();
+    if (exchange_ != nullptr) exchange_->on_failure(*this, failure_of(breakage));
+    release();
+}
+
+void Attempt::on_writable() {
+    if (exchange_ != nullptr) exchange_->on_upstream_writable(*this);
+}
+
+// With an exchange, the timer runs only while connecting.
+void Attempt::on_timer() {
+    stream_->reset();
+    on_broken(sent_ ? http::Breakage::gone : http::Breakage::unreachable);
+}
+
+// Called whenever the write may have taken effect since the last call.
+void Attempt::note_write() {
+    if (plan_.writes_to && sent_) shop_.cache.note_write(*plan_.writes_to);
+}
+
+void Attempt::release() {
+    if (!answered_) note_write();
+    timer_.cancel();
+    exchange_ = nullptr;
+    permit_ = Permit();
+    copy_.reset();
+    generation_.reset();
+    shop_.attempts.give_back(*this);
+}
+
+}  // namespace stopbank::gateway

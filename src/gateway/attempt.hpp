@@ -1,0 +1,76 @@
+#pragma once
+
+// One try at an upstream. It reports to its exchange until that lets go of it; it may then live on alone, to
+// hold its permit until the upstream has really finished, and to leave its connection fit for reuse.
+
+#include <memory>
+#include <optional>
+
+#include "gateway/kept_reply.hpp"
+#include "gateway/workshop.hpp"
+#include "http/stream.hpp"
+#include "stopbank/call.hpp"
+
+namespace stopbank::gateway {
+
+class Exchange;
+
+class Attempt final : public net::Retirable, private http::Stream::Listener {
+public:
+    struct Plan {
+        Track track = 0;
+        const Service* service = nullptr;
+        http::Reuse reuse = http::Reuse::any;
+        std::optional<std::uint64_t> writes_to;  // the cached resource that the request may change
+    };
+
+    explicit Attempt(Workshop& shop);
+
+    void open(Exchange& exchange, const PinnedGeneration& generation, Endpoint& endpoint, const Plan& plan);
+
+    [[nodiscard]] Track track() const { return plan_.track; }
+    [[nodiscard]] const Endpoint& endpoint() const { return *endpoint_; }
+    [[nodiscard]] bool sent() const { return sent_; }
+    [[nodiscard]] bool congested() const { return stream_->congested(); }
+    void send_head(const http::Head& head);
+    void send_body(std::string_view bytes) { stream_->send_body(bytes); }
+    void send_end(const http::Fields& trailers);
+    void set_paused(bool paused) { stream_->set_paused(paused); }
+    void hold(Permit permit) { permit_ = std::move(permit); }
+
+    // The exchange lets go in one of these ways, or by being told of the end.
+    // No reply is wanted: listens for as long as the permit says.
+    void abandon();
+    // The reply's head has come. Reads the rest if it is short, into `copy` if there is one.
+    void drain(std::shared_ptr<KeptReply> copy);
+    void cut();
+
+private:
+    void on_head(http::Head& head) override;
+    void on_body(std::string_view bytes) override;
+    void on_end(const http::Fields& trailers) override;
+    void on_fault(const http::Fault& fault) override;
+    void on_broken(http::Breakage breakage) override;
+    void on_writable() override;
+    void on_timer();
+
+    void note_write();
+    void release();
+
+    Workshop& shop_;
+    Exchange* exchange_ = nullptr;
+    http::Stream* stream_ = nullptr;
+    const Endpoint* endpoint_ = nullptr;
+    Plan plan_;
+    bool sent_ = false;
+    bool sent_whole_ = false;
+    bool answered_ = false;
+    std::uint32_t drained_bytes_ = 0;
+    TimePoint sent_at_;
+    PinnedGeneration generation_;  // outlives the permit
+    Permit permit_;
+    net::Timer timer_;
+    std::shared_ptr<KeptReply> copy_;
+};
+
+}  // namespace stopbank::gateway

@@ -1,0 +1,214 @@
+#include "gateway/composer.hpp"
+
+#include <fmt/compile.h>
+
+#include "gateway/json_text.hpp"
+#include "http/values.hpp"
+
+namespace stopbank::gateway {
+namespace {
+
+using http::Digits;
+using http::Token;
+using http::token_set;
+using namespace std::chrono_literals;
+
+struct Wording {
+    unsigned status = 0;
+    std::string_view proxy_status;
+    std::string_view detail;
+};
+
+constexpr std::string_view own_decision = "stopbank; error=proxy_internal_response";
+constexpr std::string_view unavailable = "stopbank; error=destination_unavailable";
+constexpr std::string_view request_error = "stopbank; error=http_request_error";
+constexpr std::string_view response_timeout = "stopbank; error=http_response_timeout";
+constexpr std::string_view terminated = "stopbank; error=connection_terminated";
+
+constexpr Wording wording_of(Refusal reason, bool timed_out) {
+    switch (reason) {
+        case Refusal::overloaded:
+            return {503, own_decision, "the service has no room for this request in time"};
+        case Refusal::queue_full: return {503, own_decision, "too many requests are waiting for the service"};
+        case Refusal::breaker_open:
+            return {503, unavailable, "the service is failing and is being left to recover"};
+        case Refusal::no_endpoints: return {503, unavailable, "no instance of the service is available"};
+        case Refusal::maintenance: return {503, own_decision, "the service is switched off for maintenance"};
+        case Refusal::rate_limited: return {429, request_error, "the rate limit is used up"};
+        case Refusal::deadline_exceeded: return {504, response_timeout, "the service did not answer in time"};
+        case Refusal::upstream_failed:
+            return {502, terminated, "the service could not be reached, or broke off"};
+        case Refusal::outcome_unknown:
+            return {timed_out ? 504U : 502U, timed_out ? response_timeout : terminated,
+                    "the request was sent and no answer came, so it may or may not have taken effect"};
+        case Refusal::no_route: return {404, "stopbank; error=destination_not_found", "no route matches"};
+        case Refusal::bad_request: return {400, request_error, "the request is malformed"};
+        case Refusal::request_timeout: return {408, request_error, "the request's body stopped arriving"};
+        case Refusal::body_too_large: return {413, request_error, "the body is larger than the route allows"};
+        case Refusal::headers_too_large: return {431, request_error, "the head is larger than the limit"};
+    }
+    return {};
+}
+
+std::uint64_t seconds_up(Duration duration) {
+    return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::seconds>(duration).count());
+}
+
+void apply(const config::HeaderEdits& edits, http::Head& head) {
+    for (const std::string& name : edits.remove) head.fields.remove(name);
+    for (const config::Header& header : edits.set) {
+        if (http::token_of(header.name) == Token::host) {
+            head.authority = header.value;
+            continue;
+        }
+        head.fields.remove(header.name);
+        head.fields.add(header.name, header.value);
+    }
+    for (const config::Header& header : edits.add) head.fields.add(header.name, header.value);
+}
+
+void replace(http::Fields& fields, Token token, std::string_view value) {
+    fields.remove(token_set(token));
+    fields.add(token, value);
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> forwards_left(const http::Head& request) {
+    const auto count = request.fields.find(Token::max_forwards);
+    if (!count || (request.method != "OPTIONS" && request.method != "TRACE")) return std::nullopt;
+    return http::whole_number(*count);
+}
+
+const http::Head& Composer::upstream_request(const http::Head& request, const ServedRoute& route,
+                                             const Dispatch& dispatch, std::string_view client,
+                                             TimePoint now) {
+    head_ = request;
+    http::Fields& fields = head_.fields;
+    // The gateway answers an expectation itself.
+    fields.remove(
+        token_set(Token::expect, Token::x_forwarded_for, Token::x_forwarded_host, Token::x_forwarded_proto));
+    const EndpointSpec& endpoint = dispatch.endpoint->spec();
+    if (endpoint.host.empty()) {
+        describe_caller(request, client);
+        if (head_.authority.empty()) head_.authority = endpoint.address;
+    } else {
+        head_.authority = endpoint.host;
+    }
+    if (const auto left = forwards_left(request)) {
+        replace(fields, Token::max_forwards, (forwards_ = Digits(*left - 1)).view());
+    }
+    if (route.reshapes) reshape(*route.config);
+    state_time_left(dispatch.due - now);
+    if (dispatch.number > 1) replace(fields, Token::x_attempt, (attempt_ = Digits(dispatch.number)).view());
+    return head_;
+}
+
+void Composer::describe_caller(const http::Head& request, std::string_view client) {
+    if (request.fields.has(Token::x_forwarded_for)) {
+        forwarded_for_ = request.fields.combined(name_of(Token::x_forwarded_for)).value_or("");
+        client = forwarded_for_.append(forwarded_for_.empty() ? "" : ", ").append(client);
+    }
+    head_.fields.add(Token::x_forwarded_for, client);
+    head_.fields.add(Token::x_forwarded_proto, "http");
+    if (!request.authority.empty()) head_.fields.add(Token::x_forwarded_host, request.authority);
+}
+
+void Composer::reshape(const config::Route& route) {
+    apply(route.request_headers, head_);
+    if (head_.target == "*") return;
+    const std::string_view rest = without_prefix(head_.target, route.strip_prefix);
+    target_ = route.add_prefix;
+    if (target_.empty() && !rest.starts_with('/')) target_ = "/";
+    head_.target = target_.append(rest);
+}
+
+void Composer::state_time_left(Duration left) {
+    // Rounded down, but never to zero, which some read as no limit.
+    const auto milliseconds = static_cast<std::uint64_t>(std::max<Duration::rep>(left / 1ms, 1));
+    milliseconds_ = Digits(milliseconds);
+    http::Fields& fields = head_.fields;
+    replace(fields, Token::x_timeout_ms, milliseconds_.view());
+    if (fields.has(Token::envoy_timeout)) replace(fields, Token::envoy_timeout, milliseconds_.view());
+    if (fields.has(Token::grpc_timeout)) {
+        constexpr std::uint64_t eight_digits = 99'999'999;
+        grpc_timeout_ = milliseconds <= eight_digits ? Digits(milliseconds).followed_by("m")
+                                                     : Digits(milliseconds / 1000).followed_by("S");
+        replace(fields, Token::grpc_timeout, grpc_timeout_.view());
+    }
+}
+
+Composer::Answer Composer::empty(unsigned status) {
+    head_.clear();
+    head_.status = status;
+    head_.reason = http::reason_phrase(status);
+    return {head_, {}};
+}
+
+Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail) {
+    const Wording wording = wording_of(refused.reason, refused.timed_out);
+    http::Fields& fields = empty(wording.status).head.fields;
+    fields.add({"Content-Type", "application/problem+json"});
+    fields.add(Token::stopbank_refusal, name(refused.reason));
+    fields.add({"Proxy-Status", wording.proxy_status});
+    fields.add(Token::cache_control, "no-store");
+    const bool worth_waiting = wording.status == 503 || wording.status == 429;
+    if (worth_waiting) {
+        seconds_ = Digits(std::max<std::uint64_t>(seconds_up(refused.retry_after), 1));
+        fields.add(Token::retry_after, seconds_.view());
+    }
+    if (worth_waiting || wording.status >= 500) fields.add(Token::stopbank_retry, "no");
+
+    body_.assign(R"({"title":")")
+        .append(head_.reason)
+        .append(R"(","status":)")
+        .append(Digits(wording.status).view());
+    body_.append(R"(,"reason":")").append(name(refused.reason)).append(R"(","detail":)");
+    detail.empty() ? void(body_.append("\"").append(wording.detail).append("\""))
+                   : append_quoted(body_, detail);
+    return {head_, body_.append("}\n")};
+}
+
+Composer::Answer Composer::kept(const KeptReply& reply) {
+    head_ = *reply.head;
+    return {head_, reply.body};
+}
+
+Composer::Answer Composer::cached_fallback(const KeptReply& reply, Duration age) {
+    const Answer answer = kept(reply);
+    replace(head_.fields, Token::age, (seconds_ = Digits(static_cast<std::uint64_t>(age / 1s))).view());
+    mark_fallback(Fallback::cache);
+    return answer;
+}
+
+Composer::Answer Composer::static_fallback(const config::StaticFallback& fallback) {
+    http::Fields& fields = empty(fallback.status).head.fields;
+    for (const config::Header& header : fallback.headers) fields.add(header.name, header.value);
+    mark_fallback(Fallback::fixed);
+    return {head_, fallback.body};
+}
+
+void Composer::mark_fallback(Fallback kind) {
+    replace(head_.fields, Token::stopbank_fallback, fallback_names[static_cast<std::size_t>(kind)]);
+}
+
+void Composer::dress(http::Head& reply, const ServedRoute& route, const std::optional<Quota>& quota) {
+    if (quota) {
+        quota_policy_.clear();
+        quota_state_.clear();
+        fmt::format_to(std::back_inserter(quota_policy_), FMT_COMPILE(R"("stopbank";q={};w={})"),
+                       quota->limit, std::max<std::uint64_t>(seconds_up(quota->window), 1));
+        fmt::format_to(std::back_inserter(quota_state_), FMT_COMPILE(R"("stopbank";r={};t={})"),
+                       quota->remaining, seconds_up(quota->reset));
+        reply.fields.add({"RateLimit-Policy", quota_policy_});
+        reply.fields.add({"RateLimit", quota_state_});
+    }
+    if (route.reshapes) apply(route.config->response_headers, reply);
+    // Last, so that no edit lets a degraded answer or a refusal settle in a cache further out.
+    if (reply.fields.has(Token::stopbank_fallback) ||
+        (route.reshapes && reply.fields.has(Token::stopbank_refusal))) {
+        replace(reply.fields, Token::cache_control, "no-store");
+    }
+}
+
+}  // namespace stopbank::gateway

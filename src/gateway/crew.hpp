@@ -1,0 +1,55 @@
+#pragma once
+
+// The workers, and the little that they share besides the policies: the generation in force and the count
+// of connections.
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "gateway/access_log.hpp"
+#include "gateway/generation.hpp"
+#include "net/acceptor.hpp"
+
+namespace stopbank::gateway {
+
+class Worker;
+
+class Crew {
+public:
+    // `descriptors` is how many the process may have open.
+    Crew(std::size_t workers, std::uint64_t descriptors, ReplyCache& cache, AccessLog& log);
+    // Closes the connections that are left.
+    ~Crew();
+
+    // From the thread that made the crew. When `serve` returns, every new request gets this generation.
+    void serve(std::shared_ptr<const Generation> generation,
+               const std::vector<net::ListeningSocket>& sockets);
+    void drain();
+    [[nodiscard]] bool drained() const { return draining_ == workers_.size() && connections_ == 0; }
+
+    // From any thread.
+    [[nodiscard]] std::uint32_t connections() const { return connections_; }
+    [[nodiscard]] std::shared_ptr<const Generation> generation() const;
+    [[nodiscard]] std::uint64_t generation_number() const { return generation_number_; }
+    [[nodiscard]] std::size_t idle_connections_per_worker() const;
+    [[nodiscard]] bool reserve_connection();
+    void release_connection() { --connections_; }
+    [[nodiscard]] Worker& idlest() const;
+    [[nodiscard]] Worker& busiest() const;
+
+private:
+    std::atomic<std::uint64_t> generation_number_ = 0;
+    std::uint32_t connections_afforded_;
+    std::atomic<std::uint32_t> max_connections_ = 0;
+    std::atomic<std::size_t> draining_ = 0;
+    mutable std::mutex generation_mutex_;
+    std::shared_ptr<const Generation> generation_;
+    std::vector<std::unique_ptr<Worker>> workers_;
+    std::vector<std::thread> threads_;
+    alignas(64) std::atomic<std::uint32_t> connections_ = 0;
+};
+
+}  // namespace stopbank::gateway

@@ -1,0 +1,101 @@
+#pragma once
+
+// One request from its head to the last byte of its answer. The policy's Call decides; this carries it out.
+//
+//     screening -> gathering (a small body) -> calling -> relaying
+//
+// Any phase may end in an answer of the gateway's own. Every path ends in `finish`, exactly once, and no
+// member is touched after it. The request's side is in exchange_request.cpp, the attempts in
+// exchange_call.cpp, and the answer in exchange_reply.cpp.
+
+#include <array>
+#include <memory>
+
+#include "gateway/attempt.hpp"
+#include "gateway/cache_visit.hpp"
+#include "gateway/workshop.hpp"
+#include "net/buffer.hpp"
+
+namespace stopbank::gateway {
+
+class Exchange final : public net::Retirable, private http::Stream::Listener, private Call::Owner {
+public:
+    explicit Exchange(Workshop& shop);
+
+    void start(http::ServerStream& caller, const http::Head& head, const PinnedGeneration& generation);
+    void reject(http::ServerStream& caller, const http::Fault& fault, const PinnedGeneration& generation);
+
+    // From the attempts. After on_reply_end or on_failure the attempt is gone.
+    void on_upstream_writable(Attempt& attempt);
+    void on_interim(const http::Head& head);
+    void on_reply(Attempt& attempt, http::Head& head, const Reply& reply);
+    void on_reply_body(Attempt& attempt, std::string_view bytes);
+    void on_reply_end(Attempt& attempt, const http::Fields& trailers);
+    void on_failure(Attempt& attempt, Failure failure);
+
+private:
+    enum class Phase : std::uint8_t { screening, gathering, calling, relaying };
+
+    // The request.
+    void begin(http::ServerStream& caller, const PinnedGeneration& generation);
+    void visit_cache();
+    [[nodiscard]] const Switch* active_switch();
+    void screen(const Leg& leg);
+    void on_body(std::string_view bytes) override;
+    void on_end(const http::Fields& trailers) override;
+    void on_fault(const http::Fault& fault) override;
+    void on_broken(http::Breakage breakage) override;
+    void keep_for_resending(std::string_view bytes);
+    void wait();
+    void excuse_wait();
+    void on_timer();
+
+    // The attempts.
+    void on_call_ready() override { drive(); }
+    void drive();
+    void dispatch(Track track);
+    void transmit(Attempt& attempt);
+    Attempt& take_attempt(Track track);
+    void on_refused();
+    void stop_call();
+
+    // The answer.
+    void relay(Attempt& attempt);
+    void on_writable() override;
+    void refuse(const Refused& refused, std::string_view detail = {});
+    bool fall_back();
+    void mark_retried(http::Head& head) const;
+    void answer(const Composer::Answer& answer, Outcome outcome);
+    void break_off();
+    void finish(Outcome outcome);
+
+    static bool is_failure(unsigned status) { return status >= 500 && status != 501 && status != 505; }
+    static Outcome outcome_of(unsigned status) { return status >= 500 ? Outcome::error : Outcome::useful; }
+    [[nodiscard]] TimePoint now() const { return shop_.loop.now(); }
+
+    Workshop& shop_;
+    http::ServerStream* caller_ = nullptr;
+    Phase phase_ = Phase::screening;
+    bool began_call_ = false;
+    bool request_ended_ = false;
+    bool owes_continue_ = false;
+    bool resendable_ = false;  // `body_` holds all of the body so far
+    std::array<Attempt*, max_tracks> attempts_{};
+    Attempt* set_aside_ = nullptr;     // only while its head is being handled
+    http::Head* reply_ = nullptr;      // likewise
+    TimePoint waiting_since_ = never;  // on the request's body
+    TimePoint stalled_since_ = never;  // since the upstream last took any of it
+    TimePoint ends_by_ = never;        // when the caller has bounded the whole call
+    std::uint64_t received_bytes_ = 0;
+    Record record_;
+    PinnedGeneration generation_;  // outlives the call
+    net::Timer timer_;
+    http::OwnedHead request_;
+    Call call_;
+    net::Buffer body_;
+    std::unique_ptr<http::OwnedHead> trailers_;
+    std::unique_ptr<CacheVisit> cache_;
+    std::shared_ptr<KeptReply> last_reply_;  // set aside for a retry
+};
+
+}  // namespace stopbank::gateway

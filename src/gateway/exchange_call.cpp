@@ -1,0 +1,109 @@
+// The middle of an exchange: carrying out the steps of its Call, and telling the Call what came of them.
+
+#include "gateway/cache_rules.hpp"
+#include "gateway/exchange.hpp"
+
+namespace stopbank::gateway {
+
+void Exchange::drive() {
+    excuse_wait();
+    phase_ = Phase::calling;
+    while (true) {
+        const Step step = call_.next(now());
+        switch (step.kind) {
+            case Step::Kind::wait: return wait();
+            case Step::Kind::send: dispatch(step.track); break;
+            case Step::Kind::abandon: take_attempt(step.track).abandon(); break;
+            case Step::Kind::set_aside: set_aside_ = &take_attempt(step.track); break;
+            case Step::Kind::relay: return relay(take_attempt(step.track));
+            case Step::Kind::refuse: return on_refused();
+        }
+    }
+}
+
+void Exchange::dispatch(Track track) {
+    const Dispatch& dispatch = call_.dispatch(track);
+    Attempt::Plan plan{.track = track, .service = record_.service};
+    if (!request_->is_safe()) {
+        plan.reuse = http::Reuse::checked;
+        if (generation_->caches()) plan.writes_to = resource_of(*request_);
+    }
+    if (dispatch.fresh_connection) plan.reuse = http::Reuse::none;
+    Attempt& attempt = shop_.attempts.take();
+    attempts_[track] = &attempt;
+    attempt.open(*this, generation_, *dispatch.endpoint, plan);
+    if (!attempt.congested()) transmit(attempt);
+}
+
+void Exchange::transmit(Attempt& attempt) {
+    const Dispatch& dispatch = call_.dispatch(attempt.track());
+    record_.service->stats->of(shop_.index).time_left.observe(microseconds(dispatch.due - now()));
+    attempt.send_head(
+        shop_.composer.upstream_request(*request_, *record_.route, dispatch, record_.client, now()));
+    call_.on_sent(attempt.track());
+    if (!body_.empty()) attempt.send_body(body_.view());
+    if (request_ended_) attempt.send_end(trailers_ ? (*trailers_)->fields : http::Fields());
+}
+
+Attempt& Exchange::take_attempt(Track track) {
+    Attempt& attempt = *std::exchange(attempts_[track], nullptr);
+    attempt.hold(call_.take_permit(track));
+    return attempt;
+}
+
+void Exchange::on_upstream_writable(Attempt& attempt) {
+    if (!attempt.sent()) {
+        transmit(attempt);
+    } else if (phase_ == Phase::calling && stalled_since_ != never) {
+        // An upload that the upstream is taking, however slowly, is progress.
+        waiting_since_ = std::exchange(stalled_since_, never);
+    }
+    phase_ == Phase::calling ? drive() : wait();
+}
+
+void Exchange::on_reply(Attempt& attempt, http::Head& head, const Reply& reply) {
+    excuse_wait();
+    call_.on_reply(attempt.track(), reply, now());
+    reply_ = &head;
+    drive();
+    // If the exchange has finished, it is a spare, and has nothing set aside.
+    if (set_aside_ == nullptr) return;
+    last_reply_ = std::make_shared<KeptReply>(head);
+    std::exchange(set_aside_, nullptr)->drain(last_reply_);
+}
+
+void Exchange::on_failure(Attempt& attempt, Failure failure) {
+    attempts_[attempt.track()] = nullptr;
+    if (phase_ == Phase::relaying) return break_off();
+    excuse_wait();
+    call_.on_failure(attempt.track(), failure, now());
+    drive();
+}
+
+void Exchange::on_refused() {
+    phase_ = Phase::screening;
+    const Refused& refused = call_.refused();
+    if (refused.reply_stands && set_aside_ != nullptr) return relay(*std::exchange(set_aside_, nullptr));
+    if (!refused.reply_stands || !last_reply_ || !last_reply_->whole) return refuse(refused);
+    const unsigned status = last_reply_->head->status;
+    if (is_failure(status) && fall_back()) return;
+    const Composer::Answer kept = shop_.composer.kept(*last_reply_);
+    mark_retried(kept.head);
+    answer(kept, outcome_of(status));
+}
+
+// Ends whatever is under way upstream, for an exchange that is ending some other way.
+void Exchange::stop_call() {
+    if (phase_ == Phase::gathering || phase_ == Phase::calling) {
+        excuse_wait();
+        call_.cancel(now());
+        for (Step step; (step = call_.next(now())).kind != Step::Kind::refuse;)
+            take_attempt(step.track).abandon();
+    }
+    phase_ = Phase::screening;
+    for (Attempt*& attempt : attempts_) {
+        if (attempt != nullptr) std::exchange(attempt, nullptr)->cut();
+    }
+}
+
+}  // namespace stopbank::gateway

@@ -1,0 +1,130 @@
+// The end of an exchange: the upstream's reply, else a fallback, else an honest refusal.
+
+#include "gateway/exchange.hpp"
+
+namespace stopbank::gateway {
+namespace {
+
+// The refusals that are about the service, not about the request or its caller.
+bool may_soften(Refusal reason) {
+    switch (reason) {
+        case Refusal::overloaded:
+        case Refusal::queue_full:
+        case Refusal::breaker_open:
+        case Refusal::no_endpoints:
+        case Refusal::deadline_exceeded:
+        case Refusal::upstream_failed: return true;
+        default: return false;
+    }
+}
+
+}  // namespace
+
+void Exchange::relay(Attempt& attempt) {
+    phase_ = Phase::relaying;
+    http::Head& head = *reply_;
+    if (is_failure(head.status) && fall_back()) return attempt.drain(nullptr);
+    attempts_[attempt.track()] = &attempt;
+    record_.endpoint = attempt.endpoint().spec().address;
+    record_.status = head.status;
+    if (cache_) cache_->on_head(head, now());
+    mark_retried(head);
+    shop_.composer.dress(head, *record_.route, call_.quota());
+    caller_->send_head(head);
+    wait();
+}
+
+// So that a gateway further out does not multiply the attempts made here.
+void Exchange::mark_retried(http::Head& head) const {
+    if (head.status >= 400 && call_.attempts() > 1 && !head.fields.has(http::Token::stopbank_retry)) {
+        head.fields.add(http::Token::stopbank_retry, "no");
+    }
+}
+
+void Exchange::on_interim(const http::Head& head) {
+    if (head.status != 100 && phase_ == Phase::calling && !caller_->congested()) caller_->send_head(head);
+}
+
+void Exchange::on_reply_body(Attempt& attempt, std::string_view bytes) {
+    record_.body_bytes += bytes.size();
+    if (cache_) cache_->on_body(bytes);
+    caller_->send_body(bytes);
+    if (caller_->congested()) attempt.set_paused(true);
+    wait();
+}
+
+void Exchange::on_writable() {
+    if (phase_ != Phase::relaying) return;
+    for (Attempt* attempt : attempts_) {
+        if (attempt != nullptr) attempt->set_paused(false);
+    }
+    wait();
+}
+
+void Exchange::on_reply_end(Attempt& attempt, const http::Fields& trailers) {
+    attempts_[attempt.track()] = nullptr;
+    if (cache_) cache_->on_end();
+    caller_->send_end(trailers);
+    finish(outcome_of(record_.status));
+}
+
+void Exchange::refuse(const Refused& refused, std::string_view detail) {
+    if (phase_ == Phase::relaying) return break_off();
+    stop_call();
+    record_.refusal = refused.reason;
+    record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
+                              (refused.reason == Refusal::outcome_unknown && refused.timed_out);
+    if (may_soften(refused.reason) && fall_back()) return;
+    answer(shop_.composer.refusal(refused, detail), Outcome::refused);
+}
+
+// Answers and finishes, if the route has a fallback for this request.
+bool Exchange::fall_back() {
+    const auto& fixed = record_.route->config->static_fallback;
+    if (const auto copy = cache_ ? cache_->last_good(now()) : std::nullopt) {
+        record_.fallback = Fallback::cache;
+        answer(shop_.composer.cached_fallback(*copy->reply, now() - copy->made_at), Outcome::fallback);
+        return true;
+    }
+    if (!fixed || !request_->is_read()) return false;
+    record_.fallback = Fallback::fixed;
+    answer(shop_.composer.static_fallback(*fixed), Outcome::fallback);
+    return true;
+}
+
+void Exchange::answer(const Composer::Answer& answer, Outcome outcome) {
+    if (record_.route != nullptr) {
+        shop_.composer.dress(answer.head, *record_.route, began_call_ ? call_.quota() : std::nullopt);
+    }
+    record_.status = answer.head.status;
+    record_.body_bytes = answer.body.size();
+    caller_->respond(answer.head, answer.body);
+    finish(outcome);
+}
+
+// The reply has begun and cannot be finished, which the caller must be able to see.
+void Exchange::break_off() {
+    caller_->reset();
+    finish(Outcome::broken);
+}
+
+void Exchange::finish(Outcome outcome) {
+    record_.outcome = outcome;
+    if (began_call_) {
+        record_.attempts = call_.attempts();
+        record_.queued = call_.time_queued();
+    }
+    shop_.report(record_, *generation_);
+    stop_call();
+    if (set_aside_ != nullptr) std::exchange(set_aside_, nullptr)->drain(nullptr);
+    timer_.cancel();
+    body_.clear();
+    request_.trim();
+    trailers_.reset();
+    cache_.reset();
+    last_reply_.reset();
+    generation_.reset();
+    shop_.exchanges.give_back(*this);
+}
+
+}  // namespace stopbank::gateway

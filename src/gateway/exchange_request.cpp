@@ -1,0 +1,217 @@
+// The request's side of an exchange: screening its head, taking its body, and the clock that either may stop.
+
+#include "gateway/cache_rules.hpp"
+#include "gateway/exchange.hpp"
+#include "http/values.hpp"
+
+namespace stopbank::gateway {
+namespace {
+
+using http::Token;
+
+// A body up to this size is read before the request takes a slot, so that a slow caller holds none.
+constexpr std::uint64_t small_body_bytes = std::uint64_t{64} << 10U;
+// A body of unknown length may be one side of a conversation, which waits for the other.
+constexpr Duration gathering_time = std::chrono::milliseconds(100);
+// Up to here a body is kept while it streams, for another attempt.
+constexpr std::size_t max_resent_bytes = std::size_t{1} << 20U;
+
+Refusal refusal_for(const http::Fault& fault) {
+    switch (fault.kind) {
+        case http::Fault::Kind::head_too_large: return Refusal::headers_too_large;
+        case http::Fault::Kind::head_too_slow: return Refusal::request_timeout;
+        case http::Fault::Kind::malformed: break;
+    }
+    return Refusal::bad_request;
+}
+
+}  // namespace
+
+Exchange::Exchange(Workshop& shop)
+    : shop_(shop), timer_(shop.loop, [this] { on_timer(); }), call_(shop.lane, *this) {}
+
+void Exchange::begin(http::ServerStream& caller, const PinnedGeneration& generation) {
+    caller_ = &caller;
+    caller.set_listener(*this);
+    generation_ = generation;
+    phase_ = Phase::screening;
+    began_call_ = false;
+    waiting_since_ = stalled_since_ = ends_by_ = never;
+    received_bytes_ = 0;
+    record_ = {.arrived_at = now(), .client = caller.client()};
+}
+
+void Exchange::reject(http::ServerStream& caller, const http::Fault& fault,
+                      const PinnedGeneration& generation) {
+    begin(caller, generation);
+    on_fault(fault);
+}
+
+void Exchange::start(http::ServerStream& caller, const http::Head& head, const PinnedGeneration& generation) {
+    begin(caller, generation);
+    request_.assign(head);
+    record_.request = &*request_;
+    const std::string& tenant_header = generation->config().tenant_header;
+    record_.tenant =
+        tenant_header.empty() ? record_.client : request_->fields.find(tenant_header).value_or("");
+
+    const Router::Match match = generation->router().find(head);
+    if (match.kind == Router::Match::Kind::none) return refuse({Refusal::no_route});
+    if (match.kind == Router::Match::Kind::ambiguous) {
+        return refuse({Refusal::bad_request},
+                      "dot segments or encoded separators lead this path out of its route");
+    }
+    const ServedRoute& route = generation->routes()[match.route];
+    record_.route = &route;
+    if (head.content_length > route.max_body_bytes) return refuse({Refusal::body_too_large});
+    if (forwards_left(head) == 0) {
+        return answer(shop_.composer.empty(head.method == "OPTIONS" ? 200 : 501), Outcome::refused);
+    }
+    if (route.shelf) visit_cache();
+
+    const Switch* active = active_switch();
+    if (active == nullptr) return screen(route.leg);
+    using Action = config::FlagRule::Action;
+    if (active->rule->action == Action::reroute) return screen(active->detour);
+    record_.refusal = Refusal::maintenance;
+    if (active->rule->action != Action::refuse && fall_back()) return;
+    // Nobody knows when a flag will change; this only keeps callers from returning at once and together.
+    refuse({Refusal::maintenance, from_seconds(shop_.lane.random().between(5, 15))}, active->rule->message);
+}
+
+void Exchange::visit_cache() {
+    if (!request_->is_read() || request_->has_body) return;
+    const config::CachedFallback& settings = *record_.route->config->cached_fallback;
+    if (auto url = owned_url(*request_, settings, generation_->config().tenant_header)) {
+        cache_ = std::make_unique<CacheVisit>(
+            shop_.cache, shop_.cache.key(*record_.route->shelf, resource_of(*request_), std::move(*url)),
+            *request_, settings);
+    }
+}
+
+const Switch* Exchange::active_switch() {
+    for (const Switch& candidate : record_.route->switches) {
+        if (!candidate.flag->load(std::memory_order_relaxed)) continue;
+        const bool sampled = candidate.rule->action == config::FlagRule::Action::sample &&
+                             shop_.lane.random().fraction() < candidate.rule->share;
+        return sampled ? nullptr : &candidate;
+    }
+    return nullptr;
+}
+
+void Exchange::screen(const Leg& leg) {
+    const http::Head& head = *request_;
+    record_.service = leg.service;
+    const CallRequest request{
+        .tenant = record_.tenant,
+        .address = record_.client,
+        .timeout = http::stated_timeout(head.fields),
+        .safe = head.is_safe(),
+        .has_idempotency_key = !head.fields.find(Token::idempotency_key).value_or("").empty(),
+        .already_retried = http::whole_number(head.fields.find(Token::x_attempt).value_or("")) > 1,
+        .bytes = request_.bytes(),
+    };
+    began_call_ = true;
+    if (!call_.begin(*leg.policy, request, now())) return refuse(call_.refused());
+
+    if (const auto text = head.fields.find(Token::grpc_timeout)) {
+        if (const auto timeout = http::parse_grpc_timeout(*text)) ends_by_ = now() + *timeout;
+    }
+    phase_ = Phase::gathering;
+    resendable_ = true;
+    request_ended_ = false;
+    owes_continue_ = head.has_body && head.fields.has(Token::expect);
+    if (head.content_length > small_body_bytes) return drive();
+    // Without a body, the end comes next.
+    if (head.has_body) wait();
+}
+
+void Exchange::on_body(std::string_view bytes) {
+    received_bytes_ += bytes.size();
+    if (received_bytes_ > record_.route->max_body_bytes) return refuse({Refusal::body_too_large});
+    keep_for_resending(bytes);
+    for (Attempt* attempt : attempts_) {
+        if (attempt != nullptr) attempt->send_body(bytes);
+    }
+    if (phase_ == Phase::gathering && received_bytes_ > small_body_bytes) return drive();
+    wait();
+}
+
+void Exchange::keep_for_resending(std::string_view bytes) {
+    if (!resendable_) return;
+    if (phase_ == Phase::gathering) {
+        call_.add_bytes(bytes.size());
+    } else if (phase_ == Phase::relaying || !call_.may_resend() ||
+               request_->content_length.value_or(received_bytes_) > max_resent_bytes) {
+        resendable_ = false;
+        if (phase_ == Phase::calling) call_.forbid_resend();
+        return body_.clear();
+    }
+    body_.append(bytes);
+}
+
+void Exchange::on_end(const http::Fields& trailers) {
+    request_ended_ = true;
+    if (!trailers.empty()) {
+        trailers_ = std::make_unique<http::OwnedHead>();
+        trailers_->assign({.fields = trailers});
+    }
+    for (Attempt* attempt : attempts_) {
+        if (attempt != nullptr) attempt->send_end(trailers);
+    }
+    phase_ == Phase::relaying ? wait() : drive();
+}
+
+void Exchange::on_fault(const http::Fault& fault) {
+    refuse({refusal_for(fault)}, fault.text);
+}
+
+void Exchange::on_broken(http::Breakage /*breakage*/) {
+    stop_call();
+    finish(Outcome::cancelled);
+}
+
+// Sets the flow of the request's body and the timer for whatever must happen next.
+void Exchange::wait() {
+    excuse_wait();
+    bool awaits_body = false;
+    if (!request_ended_) {
+        // The body flows only while every attempt can take it, so none misses a part.
+        const auto takes_body = [](const Attempt* one) {
+            return one == nullptr || (one->sent() && !one->congested());
+        };
+        awaits_body = phase_ == Phase::gathering ||
+                      (attempts_ != decltype(attempts_)() && std::ranges::all_of(attempts_, takes_body));
+        caller_->set_paused(!awaits_body);
+        if (awaits_body && std::exchange(owes_continue_, false) && phase_ != Phase::relaying) {
+            caller_->send_head({.reason = "Continue", .status = 100});
+        }
+    }
+    if (awaits_body) waiting_since_ = now();
+    const auto stalled = [](const Attempt* one) { return one != nullptr && one->sent() && one->congested(); };
+    stalled_since_ = request_->has_body && std::ranges::any_of(attempts_, stalled)
+                         ? std::min(stalled_since_, now())
+                         : never;
+    if (phase_ == Phase::calling && (!awaits_body || ends_by_ != never)) return timer_.set(call_.wake_at());
+
+    TimePoint due = std::min(now() + record_.route->idle_timeout, ends_by_);
+    if (phase_ == Phase::gathering && !request_->content_length) {
+        due = std::min(due, record_.arrived_at + gathering_time);
+    }
+    timer_.set(due);
+}
+
+// Time spent on the request's body is charged to neither the deadline nor the upstream.
+void Exchange::excuse_wait() {
+    if (waiting_since_ == never) return;
+    if (phase_ != Phase::relaying && ends_by_ == never) call_.excuse(now() - waiting_since_);
+    waiting_since_ = never;
+}
+
+void Exchange::on_timer() {
+    if (phase_ == Phase::relaying) return break_off();
+    const bool stalled = waiting_since_ != never && now() - waiting_since_ >= record_.route->idle_timeout;
+    stalled ? refuse({Refusal::request_timeout}) : drive();
+}
+
+}  // namespace stopbank::gateway

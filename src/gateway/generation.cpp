@@ -1,0 +1,117 @@
+#include "gateway/generation.hpp"
+
+#include <limits>
+
+namespace stopbank::gateway {
+namespace {
+
+bool reroutes(const config::FlagRule& rule) {
+    return rule.action == config::FlagRule::Action::reroute;
+}
+
+// Each route is followed by its detours; bind_routes counts on that order.
+PolicySettings policy_settings(const config::Config& config) {
+    PolicySettings settings{.tenant_weights = config.tenant_weights, .budgets = config.budgets};
+    for (const config::Upstream& upstream : config.upstreams) settings.upstreams.push_back(upstream.policy);
+    for (const config::Route& route : config.routes) {
+        settings.routes.push_back(route.policy);
+        for (const config::FlagRule& rule : route.when_flag) {
+            if (reroutes(rule)) settings.routes.emplace_back(route.policy).upstream = rule.upstream;
+        }
+    }
+    return settings;
+}
+
+template <class Named>
+TextMap<const Named*> by_name(const std::vector<Named>& all) {
+    TextMap<const Named*> index;
+    for (const Named& one : all) index.emplace(one.config->policy.name, &one);
+    return index;
+}
+
+template <class Value>
+Value found(const TextMap<Value>& index, std::string_view name) {
+    const auto entry = index.find(name);
+    return entry == index.end() ? Value() : entry->second;
+}
+
+bool reshapes(const config::Route& route) {
+    return !route.strip_prefix.empty() || !route.add_prefix.empty() ||
+           route.request_headers != config::HeaderEdits() || route.response_headers != config::HeaderEdits();
+}
+
+// Whether a reply kept for one of them is what the other would have been given, for the same owner.
+bool same_replies(const config::Route& a, const config::Route& b) {
+    return a.cached_fallback && b.cached_fallback && a.cached_fallback->per == b.cached_fallback->per &&
+           a.policy.upstream == b.policy.upstream && a.strip_prefix == b.strip_prefix &&
+           a.add_prefix == b.add_prefix && a.request_headers == b.request_headers;
+}
+
+}  // namespace
+
+Generation::Generation(config::Config config, const Surroundings& surroundings)
+    : config_(std::move(config)),
+      policy_(policy_settings(config_), surroundings.now,
+              surroundings.previous == nullptr ? nullptr : &surroundings.previous->policy_),
+      router_(config_.routes) {
+    const Generation* previous = surroundings.previous;
+    if (previous != nullptr) number_ = previous->number_ + 1;
+    unrouted_ =
+        previous != nullptr ? previous->unrouted_ : std::make_shared<RouteStats>(surroundings.workers);
+    bind_services(surroundings);
+    bind_routes(surroundings);
+    bind_tenants(surroundings);
+}
+
+void Generation::bind_services(const Surroundings& surroundings) {
+    TextMap<const Service*> earlier;
+    if (surroundings.previous != nullptr) earlier = by_name(surroundings.previous->services_);
+    for (const config::Upstream& upstream : config_.upstreams) {
+        const Service* before = found(earlier, upstream.policy.name);
+        services_.push_back(
+            {&upstream, policy_.upstream(services_.size()),
+             before != nullptr ? before->stats : std::make_shared<UpstreamStats>(surroundings.workers)});
+    }
+}
+
+void Generation::bind_routes(const Surroundings& surroundings) {
+    const Generation* previous = surroundings.previous;
+    TextMap<const ServedRoute*> earlier;
+    if (previous != nullptr) earlier = by_name(previous->routes_);
+    const TextMap<const Service*> services = by_name(services_);
+    std::size_t next_policy = 0;
+    const auto leg_to = [&](const std::string& upstream) {
+        return Leg{&policy_.route(next_policy++), found(services, upstream)};
+    };
+
+    for (const config::Route& route : config_.routes) {
+        const ServedRoute* before = found(earlier, route.policy.name);
+        ServedRoute& served = routes_.emplace_back(ServedRoute{
+            .config = &route,
+            .leg = leg_to(route.policy.upstream),
+            .stats = before != nullptr ? before->stats : std::make_shared<RouteStats>(surroundings.workers),
+            .idle_timeout = route.idle_timeout.value_or(config_.limits.idle_timeout),
+            .max_body_bytes = route.max_body_bytes.value_or(std::numeric_limits<std::uint64_t>::max()),
+            .reshapes = reshapes(route),
+        });
+        for (const config::FlagRule& rule : route.when_flag) {
+            served.switches.push_back(
+                {&rule, surroundings.flags.at(rule.flag), reroutes(rule) ? leg_to(rule.upstream) : Leg()});
+        }
+        if (!route.cached_fallback) continue;
+        const bool inherits = before != nullptr && same_replies(*before->config, route) &&
+                              previous->config_.tenant_header == config_.tenant_header;
+        served.shelf = inherits ? before->shelf : surroundings.cache.new_shelf();
+        caches_ = true;
+    }
+}
+
+void Generation::bind_tenants(const Surroundings& surroundings) {
+    for (const auto& [tenant, weight] : config_.tenant_weights) {
+        std::shared_ptr<TenantStats>& stats = named_tenants_[tenant];
+        if (surroundings.previous != nullptr) stats = found(surroundings.previous->named_tenants_, tenant);
+        if (!stats) stats = std::make_shared<TenantStats>(surroundings.workers);
+    }
+}
+
+}  // namespace stopbank::gateway

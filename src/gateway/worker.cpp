@@ -1,0 +1,95 @@
+#include "gateway/worker.hpp"
+
+#include <algorithm>
+
+#include "gateway/crew.hpp"
+#include "gateway/exchange.hpp"
+
+namespace stopbank::gateway {
+
+Worker::Worker(Crew& crew, std::size_t index, ReplyCache& cache, AccessLog& log)
+    : crew_(crew), shop_(index, cache, log), server_(shop_.loop, *this, [this] { on_close(); }) {}
+
+void Worker::run() {
+    shop_.loop.run([this] { return shop_.lane.run(shop_.loop.now()); });
+    acceptors_.clear();
+    server_.close_all();
+    shop_.client.close_all();
+    shop_.flush_log();
+}
+
+void Worker::post(std::function<void(Worker&)> work) {
+    shop_.loop.post([this, work = std::move(work)] { work(*this); });
+}
+
+void Worker::adopt_generation() {
+    const auto shared = crew_.generation();
+generation_ = PinnedGeneration(shared.get(), [shared](const Generation* /*held_by_this_deleter*/) {});
+    const config::Limits& limits = generation_->config().limits;
+    server_.limits = {limits.max_header_bytes, limits.header_timeout, limits.keep_alive, limits.idle_timeout};
+    shop_.client.max_head_bytes =
+        std::max<std::size_t>(limits.max_header_bytes, config::Limits().max_header_bytes);
+    shop_.client.max_idle = crew_.idle_connections_per_worker();
+}
+
+void Worker::accept_from(const std::vector<net::ListeningSocket>& sockets) {
+    std::erase_if(acceptors_, [&](const auto& acceptor) {
+        const bool dropped = std::ranges::count(sockets, acceptor->socket()) == 0;
+        if (dropped) acceptor->accept_backlog();
+        return dropped;
+    });
+    for (const net::ListeningSocket& socket : sockets) {
+        if (std::ranges::count(acceptors_, socket, &net::Acceptor::socket) > 0) continue;
+        acceptors_.push_back(std::make_unique<net::Acceptor>(shop_.loop, socket, static_cast<Owner&>(*this)));
+    }
+}
+
+void Worker::drain() {
+    accept_from({});
+    server_.drain();
+}
+
+void Worker::on_request(http::ServerStream& stream, const http::Head& head) {
+    // Asked here, so that a reload is in force for the very next request.
+    if (generation_->number() != crew_.generation_number()) adopt_generation();
+    shop_.exchanges.take().start(stream, head, generation_);
+}
+
+void Worker::on_unreadable(http::ServerStream& stream, const http::Fault& fault) {
+    shop_.exchanges.take().reject(stream, fault, generation_);
+}
+
+bool Worker::make_room() {
+    if (crew_.reserve_connection()) return true;
+    if (server_.close_an_idle_connection()) return crew_.reserve_connection();
+    crew_.busiest().post([](Worker& other) { other.server_.close_an_idle_connection(); });
+    return false;
+}
+
+void Worker::on_connection(net::Descriptor connection, const net::Address& peer) {
+    // The kernel wakes the same worker again and again. A small lead is cheaper than a hand-over.
+    Worker& idlest = crew_.idlest();
+    const std::uint32_t least = idlest.connections();
+    if (connections() <= least + least / 8) {
+        ++connections_;
+        return server_.serve(std::move(connection), peer);
+    }
+    ++idlest.connections_;
+    idlest.post([socket = std::make_shared<net::Descriptor>(std::move(connection)), peer](Worker& other) {
+        other.server_.serve(std::move(*socket), peer);
+    });
+}
+
+void Worker::on_no_connection(bool out_of_descriptors) {
+    crew_.release_connection();
+    if (!out_of_descriptors) return;
+    shop_.client.close_some_idle_connections();
+    server_.close_an_idle_connection();
+}
+
+void Worker::on_close() {
+    --connections_;
+    crew_.release_connection();
+}
+
+}  // namespace stopbank::gateway

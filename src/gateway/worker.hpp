@@ -1,0 +1,51 @@
+#pragma once
+
+// One thread that owns its connections from accept to close.
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "gateway/workshop.hpp"
+#include "http/server.hpp"
+#include "net/acceptor.hpp"
+
+namespace stopbank::gateway {
+
+class Crew;
+
+class Worker final : private http::RequestHandler, private net::Acceptor::Owner {
+public:
+    Worker(Crew& crew, std::size_t index, ReplyCache& cache, AccessLog& log);
+
+    // The thread's whole life.
+    void run();
+
+    // From any thread.
+    void post(std::function<void(Worker&)> work);
+    [[nodiscard]] std::uint32_t connections() const { return connections_.load(std::memory_order_relaxed); }
+
+    // From posted work.
+    void adopt_generation();
+    void accept_from(const std::vector<net::ListeningSocket>& sockets);
+    // Takes no more connections, and closes each of the others after its request in hand.
+    void drain();
+    void stop() { shop_.loop.stop(); }
+
+private:
+    void on_request(http::ServerStream& stream, const http::Head& head) override;
+    void on_unreadable(http::ServerStream& stream, const http::Fault& fault) override;
+    bool make_room() override;
+    void on_connection(net::Descriptor connection, const net::Address& peer) override;
+    void on_no_connection(bool out_of_descriptors) override;
+    void on_close();
+
+    Crew& crew_;
+    PinnedGeneration generation_;
+    Workshop shop_;
+    http::Server server_;
+    std::vector<std::unique_ptr<net::Acceptor>> acceptors_;
+    alignas(64) std::atomic<std::uint32_t> connections_ = 0;
+};
+
+}  // namespace stopbank::gateway

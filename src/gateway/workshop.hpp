@@ -1,0 +1,80 @@
+#pragma once
+
+// What the requests of one worker share. Only that worker's thread touches it, except to wake its loop.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <boost/smart_ptr/local_shared_ptr.hpp>
+
+#include "gateway/access_log.hpp"
+#include "gateway/composer.hpp"
+#include "gateway/generation.hpp"
+#include "gateway/origins.hpp"
+#include "gateway/record.hpp"
+#include "stopbank/lane.hpp"
+
+namespace stopbank::gateway {
+
+class Attempt;
+class Exchange;
+struct Workshop;
+
+// Counted within one thread, so that pinning it for a request costs no atomic operation.
+using PinnedGeneration = boost::local_shared_ptr<const Generation>;
+
+// Objects that are used again and again, with the memory that they have grown.
+template <class Object>
+class Spares {
+public:
+    explicit Spares(Workshop& shop) : shop_(shop) {}
+
+    // The object is its own from here until it gives itself back.
+    Object& take() {
+        if (spare_.empty()) return *new Object(shop_);
+        auto* object = static_cast<Object*>(spare_.back().release());
+        spare_.pop_back();
+        return *object;
+    }
+
+    void give_back(Object& object);
+
+private:
+    static constexpr std::size_t max_spares = 1024;
+
+    Workshop& shop_;
+    std::vector<std::unique_ptr<net::Retirable>> spare_;
+};
+
+struct Workshop {
+    Workshop(std::size_t worker, ReplyCache& replies, AccessLog& access_log);
+    
+
+    // Counts the request and logs it.
+    void report(const Record& record, const Generation& generation);
+    void flush_log();
+
+    std::size_t index;
+    ReplyCache& cache;
+    net::Loop loop;
+    Lane lane;
+    http::Client client{loop};
+    Origins origins{loop, client};
+    Composer composer;
+    Spares<Attempt> attempts{*this};
+    Spares<Exchange> exchanges{*this};
+
+private:
+    AccessLog& log_;
+    std::string log_lines_;
+    net::Timer log_timer_;
+};
+
+template <class Object>
+void Spares<Object>::give_back(Object& object) {
+    if (spare_.size() == max_spares) return shop_.loop.retire(std::unique_ptr<Object>(&object));
+    spare_.emplace_back(&object);
+}
+
+}  // namespace stopbank::gateway
