@@ -1,5 +1,8 @@
 """Hard limits, the queue behind them, and who leaves it first."""
 
+import threading
+import time
+
 import pytest
 
 from harness import Gate, Load, Stopwatch, at_once, eventually, holds_for, reply, slow
@@ -200,3 +203,21 @@ def test_a_healthy_spike_is_not_refused(upstream, serve):
     gateway = serve(upstream(slow(0.3)))
     clients = [gateway.begin() for _ in range(200)]
     assert {client.response().outcome for client in clients} == {"200"}
+
+
+def test_an_overloaded_service_gets_a_limit_that_nobody_configured(upstream, serve):
+    pool = threading.Semaphore(4)
+
+    def work(exchange):
+        with pool:
+            time.sleep(0.03 * exchange.upstream.running)
+        exchange.reply()
+    gateway = serve(upstream(work), route={"deadline": "1s"})
+    with Load(gateway.address, callers=2) as calm:
+        calm.wait_for_more(60)
+    assert set(calm.outcomes) == {"200"} and gateway.upstream()["limit"] is None
+    with Load(gateway.address, callers=200, pause=0.2) as flood:
+        eventually(lambda: (gateway.upstream()["limit"] or 200) < 60, within=40)
+        served = flood.outcomes["200"]
+        eventually(lambda: flood.outcomes["200"] > served + 200)
+    eventually(lambda: {gateway.get().outcome for _ in range(10)} == {"200"})

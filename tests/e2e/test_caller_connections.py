@@ -89,12 +89,13 @@ def test_an_http_10_caller_may_ask_to_keep_its_connection(upstream, serve):
         assert client.response()["Connection"].lower() == "keep-alive"
 
 
-def test_a_half_closed_caller_gets_its_reply(upstream, serve):
-    client = serve(upstream(slow(0.3))).begin()
+@pytest.mark.parametrize("requests", [["GET / HTTP/1.0\r\n\r\n"], ["GET / HTTP/1.1\r\nHost: a\r\n\r\n"] * 3],
+                         ids=["HTTP/1.0", "pipelined"])
+def test_a_half_closed_caller_gets_its_replies(upstream, serve, requests):
+    client = serve(upstream(slow(0.2))).connect()
+    client.send("".join(requests))
     client.socket.shutdown(socket.SHUT_WR)
-    while (response := client.response()).status < 200:
-        pass
-    assert response.text == "ok"
+    assert [client.response().text for _ in requests] == ["ok"] * len(requests)
     assert client.closed_by_peer()
 
 

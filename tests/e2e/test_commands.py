@@ -27,7 +27,7 @@ def file(tmp_path):
 def test_help_and_version():
     result = command("--help")
     assert result.returncode == 0
-    assert all(name in result.stdout for name in ("run", "check", "demo", "status", "flags"))
+    assert all(name in result.stdout for name in ("run", "check", "status", "flags"))
     assert re.search(r"\d+\.\d+\.\d+", command("--version").stdout)
 
 
@@ -37,7 +37,7 @@ def test_help_and_version():
     (["run", "missing.yaml"], "missing.yaml"),
     (["check", "missing.yaml"], "missing.yaml"),
     (["run", "--listen", "127.0.0.1:99999", "--upstream", "127.0.0.1:9"], "99999"),
-    (["run", "--listen", "127.0.0.1:0", "--upstream", "127.0.0.1:9", "--deadline", "5"], "5s"),
+    (["run", "--listen", "127.0.0.1:0", "--upstream", "127.0.0.1:9", "--deadline", "5"], "ambiguous"),
 ], ids=lambda value: " ".join(value) if isinstance(value, list) else "")
 def test_a_mistake_on_the_command_line_is_named(arguments, named):
     result = command(*arguments)
@@ -74,9 +74,8 @@ def test_values_come_from_the_environment(upstream, launch):
 
 
 def test_status_reads_a_running_gateway(upstream, serve):
-    service = upstream()
-    gateway = serve(service)
-    assert service.address in command("status", "--admin", gateway.admin_address).stdout
+    gateway = serve(upstream())
+    assert re.search(r"/ +service +closed", command("status", "--admin", gateway.admin_address).stdout)
     assert json.loads(command("status", "--admin", gateway.admin_address, "--json").stdout)["ready"]
 
 

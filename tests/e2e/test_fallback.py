@@ -244,3 +244,33 @@ def test_the_cache_is_bounded_in_bytes(cached):
     held = [n for n in range(300) if client.get(f"/{n}").status == 200]
     assert 299 in held and len(held) <= 104
     assert client.get("/large").outcome == "503"
+
+
+def test_a_write_drops_the_copy_however_the_host_is_spelled(cached):
+    gateway, service = cached()
+    gateway.get(headers={"Host": "shop.example"})
+    gateway.post(headers={"Host": "SHOP.example"})
+    service.handler = DOWN
+    assert gateway.get(headers={"Host": "shop.example"}).outcome == "503"
+
+
+def test_a_reply_is_not_kept_for_an_owner_whom_the_upstream_never_saw(cached):
+    gateway, service = cached(echo("X-User"), {"per": ["X-User"]})
+    gateway.get(headers={"X-User": "alice", "Connection": "X-User"})
+    service.handler = DOWN
+    assert gateway.get(headers={"X-User": "alice"}).text in ("alice", "down")
+
+
+def test_a_get_with_a_body_is_not_answered_from_anothers_copy(cached):
+    gateway, service = cached(lambda exchange: exchange.reply(body=exchange.request.body))
+    gateway.request("GET", body="find alice")
+    service.handler = DOWN
+    assert [gateway.request("GET", body=body).outcome for body in ("find bob", None)] == ["503", "503"]
+
+
+def test_an_encoded_reply_is_not_served_to_a_caller_who_cannot_decode_it(cached):
+    gateway, service = cached(reply(headers={"Content-Encoding": "gzip"}))
+    gateway.get(headers={"Accept-Encoding": "gzip"})
+    service.handler = DOWN
+    assert gateway.get(headers={"Accept-Encoding": "gzip"})["Content-Encoding"] == "gzip"
+    assert gateway.get(headers={"Accept-Encoding": "identity"}).outcome == "503"

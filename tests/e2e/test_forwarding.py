@@ -1,5 +1,8 @@
 """What reaches the upstream, and what comes back."""
 
+import email.utils
+import time
+
 import pytest
 
 from harness import Client, chunk, reply
@@ -164,3 +167,10 @@ def test_every_listener_serves(upstream, serve):
     for address in gateway.addresses:
         with Client(address) as client:
             assert client.get().status == 200
+
+
+def test_every_reply_is_dated(upstream, serve):
+    gateway = serve(upstream(), routes=[{"path": "/known"}])
+    for target in ("/known", "/unknown"):
+        date = email.utils.parsedate_to_datetime(gateway.get(target)["Date"])
+        assert abs(date.timestamp() - time.time()) < 20

@@ -1,8 +1,13 @@
 """A message that two parsers could read differently goes no further."""
 
+import contextlib
+import random
+import re
+import socket
+
 import pytest
 
-from harness import Closed, eventually, reply
+from harness import Client, Closed, eventually, reply
 
 POST = "POST / HTTP/1.1\r\nHost: a\r\n"
 CHUNKED = POST + "Transfer-Encoding: chunked\r\n\r\n"
@@ -139,3 +144,55 @@ def test_a_reply_cut_short_is_not_finished_retried_or_cached(upstream, serve, pa
         client.read_body(response)
     assert service.count == 1
     assert "Stopbank-Refusal" in gateway.get()
+
+
+def test_trailers_cannot_bring_in_fields_that_the_head_would_be_judged_by(upstream, serve):
+    service = upstream()
+    client = serve(service).connect()
+    client.send(CHUNKED + "0\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\nHost: b\r\n\r\n")
+    assert client.response().status in (200, 400)
+    assert [trailer for request in service.requests for trailer in request.trailers] == []
+
+
+def mutations(message, count):
+    rng = random.Random(1)
+    pieces = ["", "", "\r", "\n", "\r\n", " ", "\t", ":", ";", ",", "0", "f", "\0", "\xff", '"', "%",
+              "Content-Length: 3\r\n", "Transfer-Encoding: chunked\r\n"]
+    for _ in range(count):
+        text = message
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(text))
+            text = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 0, 1, 2]):]
+        yield text
+
+
+BODIES = ["Content-Length: 3\r\n\r\nabc",
+          "Transfer-Encoding: chunked\r\n\r\n3;a=b\r\nabc\r\n0\r\nA: b\r\n\r\n"]
+
+
+@pytest.mark.parametrize("body", BODIES, ids=["length", "chunked"])
+def test_no_damaged_request_reaches_the_upstream_malformed(upstream, serve, body):
+    service = upstream()
+    gateway = serve(service)
+    for text in mutations("POST /a/b?c HTTP/1.1\r\nHost: a\r\nX-Timeout-Ms: 9000\r\n" + body, 600):
+        with Client(gateway.address) as client:
+            client.send(text)
+            client.socket.shutdown(socket.SHUT_WR)
+            client.read_to_end()
+    assert service.faults == [] and service.count > 20
+    for request in service.requests:
+        assert re.fullmatch(r"\S+ /[^\0- ]* HTTP/1\.1", request.line) and len(request.all("Host")) == 1
+
+
+@pytest.mark.parametrize("body", BODIES, ids=["length", "chunked"])
+def test_no_damaged_reply_reaches_the_caller_malformed(upstream, serve, body):
+    replies, statuses = list(mutations(OK + "Keep-Alive: timeout=5\r\n" + body, 600)), []
+    service = upstream(lambda exchange: exchange.send(replies[int(exchange.request.target[1:])])
+                       or exchange.close())
+    gateway = serve(service, service={"retry": "off", "breaker": "off"})
+    for number in range(len(replies)):
+        with contextlib.suppress(Closed):
+            response = gateway.get(f"/{number}")
+            assert re.fullmatch(r"HTTP/1\.1 \d{3} [^\0\r\n]*", response.line)
+            statuses.append(response.status)
+    assert statuses.count(200) > 20 and statuses.count(502) > 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Stopwatch, chunk, eventually, slow
+from harness import Gate, Stopwatch, chunk, eventually, slow
 
 
 @pytest.mark.parametrize("target, headers", [
@@ -83,6 +83,11 @@ def test_connections_are_bounded_across_workers(upstream, serve):
     assert gateway.get().status == 200
 
 
+def test_an_idle_connection_makes_way_for_a_new_caller(upstream, serve):
+    gateway = serve(upstream(), limits={"max_connections": 3})
+    assert [gateway.connect().get().status for _ in range(10)] == [200] * 10
+
+
 def cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -90,18 +95,20 @@ def cpu_seconds(process):
 
 @pytest.mark.parametrize("limits", [None, {"max_connections": 1000}], ids=["by default", "promised more"])
 def test_running_out_of_descriptors_is_survived_without_spinning(upstream, launch, limits):
-    service = upstream()
+    gate = Gate()
+    service = upstream(gate)
     gateway = launch({"limits": limits, "upstreams": {"service": {"endpoints": [service.address]}},
                       "routes": [{"path": "/", "upstream": "service"}]}, prefix=["prlimit", "--nofile=128"])
-    established = gateway.connect()
-    assert established.get().status == 200
-    for _ in range(200):
-        gateway.connect().send("GET")
+    established = gateway.begin()
+    service.wait_for(1)
+    crowd = [gateway.begin("POST", body="body") for _ in range(200)]
     time.sleep(0.2)
     before = cpu_seconds(gateway.process)
     time.sleep(1)
     assert cpu_seconds(gateway.process) - before < 0.3
-    assert established.get().status == 200
+    gate.open()
+    assert established.response().status == 200
+    assert {client.response().outcome for client in crowd} <= {"200", "503 overloaded"}
     gateway.hang_up()
     eventually(lambda: gateway.status()["connections"] == 0)
     assert gateway.get().status == 200

@@ -1,5 +1,7 @@
 """Connections to upstreams."""
 
+import socket
+
 import pytest
 
 from harness import Stopwatch, eventually, reply
@@ -38,7 +40,7 @@ def test_an_idle_connection_that_the_upstream_closed_is_not_used(upstream, serve
 
     def reply_and_leave(exchange):
         exchange.reply()
-        exchange.wire.socket.shutdown(1)
+        exchange.wire.socket.shutdown(socket.SHUT_WR)
         noticed.append(exchange.wire.closed_by_peer())
     client = serve(upstream(reply_and_leave)).connect()
     client.get()
@@ -68,3 +70,12 @@ def test_idle_connections_are_closed_after_keep_alive(upstream, serve):
     service = upstream()
     serve(service, service={"keep_alive": "200ms"}).get()
     eventually(lambda: not service.open_connections)
+
+
+def test_an_endpoint_that_never_accepts_is_given_up_after_connect_timeout(serve):
+    full = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with full, socket.create_connection(full.getsockname()):
+        gateway = serve(f"127.0.0.1:{full.getsockname()[1]}", service={"connect_timeout": "100ms"})
+        watch = Stopwatch()
+        assert gateway.post()["Stopbank-Refusal"] == "upstream_failed"
+        assert 0.29 < watch.seconds < 10

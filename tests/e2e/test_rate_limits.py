@@ -87,3 +87,14 @@ def test_a_budgets_rate_is_shared_and_charged_for_each_attempt(upstream, serve):
                     routes=[{"path": "/a"}, {"path": "/b"}])
     assert [gateway.get(path).outcome for path in ("/a", "/b", "/a")] == ["503", "503", REFUSED]
     assert service.targets == ["/a", "/a", "/a", "/b"]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_an_upstream_that_asks_for_a_pause_gets_one_until_it_recovers(upstream, serve, status):
+    service = upstream(reply(status, headers={"Retry-After": 20}))
+    gateway = serve(service, service={"breaker": "off"}, route={"deadline": "200ms"})
+    responses = at_once(20, lambda _: [gateway.get() for _ in range(10)])
+    assert all("Retry-After" in response for some in responses for response in some)
+    assert service.count < 100
+    service.handler = reply()
+    eventually(lambda: {gateway.get().outcome for _ in range(10)} == {"200"})

@@ -154,3 +154,17 @@ def test_a_rolling_restart_of_every_instance_loses_nothing(upstream, serve):
             endpoint.start()
         load.wait_for_more(100)
     assert set(load.outcomes) == {"200"}
+
+
+def test_a_change_that_needs_a_restart_is_not_silently_ignored(upstream, serve):
+    gateway = serve(upstream())
+    gateway.write(gateway.config | {"listen": "127.0.0.2:0"})
+    response = gateway.admin("POST", "/reload", body="")
+    assert (response.status == 400 and "listen" in response.text) or "on 127.0.0.2" in gateway.log
+    assert gateway.status()["ready"]
+
+
+def test_sighup_does_not_end_a_gateway_that_has_no_file(upstream, launch):
+    gateway = launch(None, arguments=["--listen", "127.0.0.1:0", "--upstream", upstream().address])
+    gateway.process.send_signal(signal.SIGHUP)
+    holds_for(0.2, lambda: gateway.get().outcome == "200")

@@ -111,6 +111,7 @@ class Wire:
         self.socket.sendall(to_bytes(data))
 
     def close(self):
+        self._buffer.clear()
         self.socket.close()
 
     def reset(self):
