@@ -35,6 +35,7 @@ struct Reply {
     unsigned status = 200;
     std::optional<Duration> retry_after;
     bool retry_forbidden = false;  // an inner gateway has done the retrying
+    bool verdict_follows = false;  // the head is fine; Permit::on_verdict will say how the call ended
 };
 
 enum class Failure : std::uint8_t {
@@ -42,6 +43,7 @@ enum class Failure : std::uint8_t {
     reset,    // the connection broke, or the reply made no sense
     stale,    // a reused connection closed before any byte of a reply, as idle ones do
     local,    // our own shortage, of descriptors or ports: nothing was sent, and the upstream is not at fault
+    unseen,   // it was sent, but the upstream promised that it never processed it
 };
 
 // The state of the tightest rate limit that a call met.
@@ -74,14 +76,18 @@ public:
     [[nodiscard]] TimePoint linger_until() const { return hold_.linger_until; }
     // The head of a reply came after all.
     void on_late_reply(const Reply& reply, TimePoint now);
+    // After a reply with `verdict_follows`: the outcome that the breaker and endpoint health go by. A permit
+    // that is dropped without it teaches them nothing.
+    void on_verdict(const Reply& reply, TimePoint now);
 
 private:
     friend class Call;
 
     [[nodiscard]] Duration elapsed(TimePoint now) const { return now - hold_.sent - hold_.excused; }
+    [[nodiscard]] bool overdue(TimePoint now) const;
     void stop_awaiting(policy::Finding finding, TimePoint now);
     void abandon(policy::Parting parting, TimePoint now);
-    void report(policy::Finding finding, bool stops_awaiting, TimePoint now);
+    policy::Sample& report(policy::Finding finding, bool stops_awaiting, TimePoint now);
     void release();
     void release_endpoint();
 
@@ -143,6 +149,10 @@ public:
     // The body has outgrown what is kept of it, so no further attempt can be made.
     void forbid_resend() { progress_.resendable = false; }
 
+    // The attempt under way is a long stream that waits on its caller. It gives up its adaptive slot, says
+    // nothing about latency, and is neither hedged nor taken for hung.
+    void on_streaming(TimePoint now);
+
     // From now on the upstream may have seen the request. Comes before any reply, reset or stale connection.
     void on_sent(Track track);
     void on_reply(Track track, const Reply& reply, TimePoint now);
@@ -190,6 +200,7 @@ private:
     // What follows an attempt.
     Step time_out(Track track, TimePoint now);
     Step part_with(Track track, TimePoint now);
+    policy::Sequel judge(Failure failure, Attempt& attempt, TimePoint now);
     void after_loss(bool retryable, TimePoint now);
     bool plan_retry(std::optional<Duration> retry_after, TimePoint now);
     bool afford_retry(TimePoint now);
@@ -202,6 +213,7 @@ private:
     // The end.
     bool stop(Refusal reason, TimePoint now, Duration retry_after = {});
     void finish(TimePoint now);
+    void tell_breaker(TimePoint now);
     void stop_seeking();
     void leave_lobby(TimePoint now);
     void return_slots();

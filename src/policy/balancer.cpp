@@ -9,7 +9,7 @@ namespace {
 // Up to here, looking at every endpoint costs about as much as the draws would.
 constexpr std::size_t few = 8;
 constexpr int choices = 3;
-// Rations are at least a tenth, so this many draws fail together a few times in a hundred at worst.
+// Rations are at least a tenth, so even then this many draws all but always find one; a scan is the fallback.
 constexpr int most_draws = 32;
 
 bool rationed(const Instance& instance) {

@@ -115,8 +115,8 @@ bool Breaker::should_trip(std::uint32_t endpoints) const {
     return reaches(tally.failed, rules.failure_rate) || reaches(tally.slow, rules.slow_rate);
 }
 
-// The tenants to open for, or none if it is everyone. One tenant alone proves nothing about the others;
-// a few need a witness, a tenant that succeeded meanwhile and did not fail.
+// The tenants to open for, or none if it is everyone. One tenant with three quarters of the bad calls
+// proves nothing about the others; a few need a witness, a tenant that succeeded meanwhile and did not fail.
 std::vector<TenantId> Breaker::culprits() const {
     const Tally& tally = window_.tally();
     const std::size_t in_window = std::max(tally.failed, tally.slow);
@@ -124,13 +124,15 @@ std::vector<TenantId> Breaker::culprits() const {
     std::vector<TenantId> tenants;
     const auto listed = [&](TenantId tenant) { return std::ranges::find(tenants, tenant) != tenants.end(); };
     for (const BadCall& call : recent) {
+        if (4 * std::ranges::count(recent, call.tenant, &BadCall::tenant) >= 3 * std::ssize(recent))
+            return {call.tenant};
         if (!listed(call.tenant)) tenants.push_back(call.tenant);
     }
     // What came before the first bad call is no witness of the trouble.
     const bool witnessed = std::any_of(recent.begin(), recent.end() - 1, [&](const BadCall& call) {
         return call.witness != 0 && !listed(call.witness);
     });
-    if (tenants.size() > (witnessed ? most_culprits : 1)) tenants.clear();
+    if (!witnessed || tenants.size() > most_culprits) tenants.clear();
     return tenants;
 }
 

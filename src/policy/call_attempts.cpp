@@ -13,14 +13,14 @@
 namespace stopbank {
 namespace {
 
-bool listed(const StatusSet& statuses, unsigned status) {
-    return status < statuses.size() && statuses[status];
-}
+// A connection that closes down gracefully turns an attempt away once; more than this is a refusal.
+constexpr std::uint8_t most_unseen_resends = 3;
 
 }  // namespace
 
 using policy::Fault;
 using policy::Finding;
+using policy::listed;
 using Stage = policy::Progress::Stage;
 
 void Call::on_sent(Track track) {
@@ -51,54 +51,71 @@ void Call::on_reply(Track track, const Reply& reply, TimePoint now) {
     finish(now);
 }
 
+void Call::on_streaming(TimePoint now) {
+    if (flying() == nullptr) return;
+    stop_seeking();
+    progress_.stage = Stage::flying;
+    progress_.resume_at = never;
+    for (Attempt& attempt : attempts_) {
+        if (attempt.state != Attempt::State::flying || std::exchange(attempt.permit.hold_.streaming, true))
+            continue;
+        attempt.permit.stop_awaiting(Finding::mishap, now);
+    }
+}
+
 void Call::on_failure(Track track, Failure failure, TimePoint now) {
     lane_.set_time(now);
     Attempt& attempt = attempts_[track];
+    Permit& permit = attempt.permit;
     if (std::exchange(attempt.state, Attempt::State::none) != Attempt::State::flying) {
-        attempt.permit = {};
+        permit = {};
         return;
     }
-    const bool seen = failure == Failure::reset || failure == Failure::stale;
-    if (seen && !progress_.safe) progress_.in_doubt = true;
-    if (failure == Failure::stale && progress_.resent_stale) failure = Failure::reset;
     if (failure != Failure::local) progress_.loss = policy::Loss::failed;
+    const policy::Sequel sequel = judge(failure, attempt, now);
+    if (!sequel.at_once || !progress_.resendable || seeking()) {
+        permit.stop_awaiting(sequel.finding, now);
+        permit = {};
+        return after_loss(sequel.retryable, now);
+    }
 
+    if (!sequel.counts) --progress_.used;
+    progress_.stage = Stage::ready;
+    permit.report(sequel.finding, permit.hold_.awaiting, now);
+    // The next attempt inherits a full set of slots, so that it does not queue again.
+    progress_.seated = permit.hold_.awaiting;
+    if (progress_.seated) permit.release_endpoint();
+    permit = {};
+}
+
+policy::Sequel Call::judge(Failure failure, Attempt& attempt, TimePoint now) {
     const Triggers& on = route().settings().retry.on;
-    Finding finding = Finding::mishap;
-    bool retryable = false;
-    bool at_once = false;
     switch (failure) {
-        case Failure::connect:
-            finding = Finding::unreachable;
-            progress_.fault = Fault::connect;
-            progress_.unreachable |= attempt.permit.endpoint_->bit();
-            retryable = on.connect;
-            at_once = on.connect && lane_.visit(route()).endpoints(now).has_other_than(progress_.unreachable);
-            break;
-        case Failure::reset:
-            finding = Finding::failed;
-            progress_.fault = Fault::reset;
-            retryable = on.reset && progress_.repeatable;
-            break;
+        case Failure::local: return {};
         case Failure::stale:
-            at_once = progress_.repeatable;
-            progress_.resent_stale = progress_.fresh_connection = at_once;
-            break;
-        case Failure::local: break;
+        case Failure::reset:
+            if (!progress_.safe) progress_.in_doubt = true;
+            if (failure == Failure::stale && !std::exchange(progress_.resent_stale, true)) {
+                progress_.fresh_connection = true;
+                return {.at_once = progress_.repeatable};
+            }
+            progress_.fault = Fault::reset;
+            return {.finding = Finding::failed, .retryable = on.reset && progress_.repeatable};
+        case Failure::unseen:
+            if (attempt.sent) --progress_.seen;
+            progress_.prepaid = true;
+            if (progress_.resent_unseen == most_unseen_resends) break;
+            ++progress_.resent_unseen;
+            return {.at_once = true, .counts = false};
+        case Failure::connect: break;
     }
-
-    if (at_once && progress_.resendable && !seeking()) {
-        // The next attempt inherits the slots, so it does not queue again.
-        attempt.permit.report(finding, true, now);
-        attempt.permit.release_endpoint();
-        if (failure == Failure::connect) --progress_.used;
-        progress_.seated = true;
-        progress_.stage = Stage::ready;
-        return;
-    }
-    attempt.permit.stop_awaiting(finding, now);
-    attempt.permit = {};
-    after_loss(retryable, now);
+    progress_.fault = Fault::connect;
+    progress_.unreachable |= attempt.permit.endpoint_->bit();
+    const bool another = lane_.visit(route()).endpoints(now).has_other_than(progress_.unreachable);
+    return {.finding = Finding::unreachable,
+            .retryable = on.connect,
+            .at_once = on.connect && another,
+            .counts = false};
 }
 
 Step Call::time_out(Track track, TimePoint now) {
@@ -110,7 +127,7 @@ Step Call::time_out(Track track, TimePoint now) {
     const bool shortened = progress_.given < deadline - deadline / 10;
     const bool had_its_time = elapsed >= settings.attempt_timeout.value_or(longest_duration) ||
                               (!shortened && elapsed >= deadline / 2);
-    const bool blamed = had_its_time || route().usual(now).is_far_beyond(elapsed);
+    const bool blamed = !attempt.permit.hold_.streaming && (had_its_time || attempt.permit.overdue(now));
 
     attempt.state = Attempt::State::none;
     attempt.permit.abandon({.sent = attempt.sent, .write = !progress_.safe, .blamed = blamed}, now);
@@ -129,7 +146,7 @@ Step Call::part_with(Track track, TimePoint now) {
     if (!permit.hold_.answered) {
         permit.abandon({.sent = attempt.sent,
                         .write = !progress_.safe,
-                        .blamed = route().usual(now).is_far_beyond(permit.elapsed(now)),
+                        .blamed = permit.overdue(now),
                         .overtaken = progress_.answer.has_value()},
                        now);
     }
@@ -209,7 +226,7 @@ void Call::consider_second_track(TimePoint now) {
 bool Call::looks_stuck(const Permit& permit, TimePoint now) {
     const Duration elapsed = permit.elapsed(now);
     const TimePoint lately = now - elapsed / 2;
-    if (!route().usual(now).is_far_beyond(elapsed) || permit.endpoint_->answered_since(lately)) return false;
+    if (!permit.overdue(now) || permit.endpoint_->answered_since(lately)) return false;
     const auto* choice =
         lane_.visit(route()).endpoints(now).pick(progress_.tried, progress_.tried, lane_.random());
     if (choice == nullptr || ((*choice)->bit() & progress_.tried) != 0) return false;

@@ -25,7 +25,7 @@ Duration jittered(Refusal reason, Duration known_wait, Random& random) {
 
 // Absent where the attempt says nothing either way.
 std::optional<bool> counts_as_failure(const Triggers& on, Fault fault, unsigned status) {
-    if (fault == Fault::reply) return status < on.statuses.size() && on.statuses[status];
+    if (fault == Fault::reply) return policy::listed(on.statuses, status);
     const bool counts = (fault == Fault::connect && on.connect) || (fault == Fault::reset && on.reset) ||
                         (fault == Fault::timeout && on.timeout);
     return counts ? std::optional(true) : std::nullopt;
@@ -67,7 +67,7 @@ void Call::cancel(TimePoint now) {
         // probe.
         const Attempt* attempt = flying();
         const bool overdue = attempt != nullptr && progress_.pass.kind != policy::BreakerPass::Kind::probe &&
-                             route().usual(now).is_far_beyond(attempt->permit.elapsed(now));
+                             attempt->permit.overdue(now);
         progress_.fault = overdue ? Fault::timeout : Fault::none;
         finish(now);
     }
@@ -86,16 +86,27 @@ void Call::finish(TimePoint now) {
     for (Attempt& attempt : attempts_) {
         if (attempt.state == Attempt::State::flying) attempt.state = Attempt::State::unwanted;
     }
+    tell_breaker(now);
+}
 
+void Call::tell_breaker(TimePoint now) {
     const policy::BreakerPass pass = std::exchange(progress_.pass, {});
     if (pass.kind == policy::BreakerPass::Kind::none) return;
     const policy::BreakerRules& rules = route().breaker_rules();
     const std::optional<bool> failed = counts_as_failure(rules.on, progress_.fault, progress_.status);
     if (!failed) return route().breaker()->drop(pass, waiter_.tenant);
     const Duration took = now - progress_.first_sent;
+    const bool slow = rules.slow_call && took > *rules.slow_call;
+    // A probe passes at the head, as a long stream would keep the breaker half-open.
+    if (policy::Hold& hold = attempts_[progress_.answer.value_or(0)].permit.hold_;
+        progress_.answer && hold.verdict_follows && pass.kind == policy::BreakerPass::Kind::ordinary) {
+        hold.pass = pass;
+        hold.slow = slow;
+        return;
+    }
     route().breaker()->report(pass, waiter_.tenant,
                               {.failed = *failed,
-                               .slow = rules.slow_call && took > *rules.slow_call,
+                               .slow = slow,
                                .took = took,
                                .tried = progress_.tried,
                                .endpoints = route().upstream()->usable_endpoints()},

@@ -40,8 +40,10 @@ constexpr double most_slowness = 4;  // of one reply, so that a single outlier c
 constexpr std::uint32_t ramp_successes = 16;
 constexpr std::uint32_t probation_successes = 2;
 
-bool on_probation(const Vitals& vitals) {
-    return vitals.phase == Phase::returning && vitals.on_probation && vitals.successes < probation_successes;
+void count_success(Vitals& vitals) {
+    if (vitals.phase != Phase::returning) return;
+    if (++vitals.successes >= probation_successes) vitals.on_probation = false;
+    if (vitals.successes >= ramp_successes) vitals.phase = Phase::up;
 }
 
 void count_outcome(Signs& signs, double failed) {
@@ -66,7 +68,8 @@ void EndpointPool::publish(Instance& instance) {
     instance.ration.store(static_cast<float>(std::max(ration, Vitals::least_ration)), relaxed);
     instance.window.store(returning ? vitals.stragglers + vitals.successes + 1 : Instance::no_window,
                           relaxed);
-    instance.ejected.store(!vitals.serving(), relaxed);
+    instance.ejected.store(vitals.phase == Phase::ejected || vitals.check == Vitals::Check::unhealthy,
+                           relaxed);
 }
 
 void EndpointPool::record(Instance& instance, const Observation& seen, bool crowded, TimePoint now,
@@ -76,7 +79,7 @@ void EndpointPool::record(Instance& instance, const Observation& seen, bool crow
     if (answered) note_answer(instance, now);
     const bool telling = seen.finding != Finding::nothing && seen.finding != Finding::throttled &&
                          seen.finding != Finding::mishap;
-    if (!telling || !vitals.usable() || seen.sent < vitals.since) return;
+    if (!telling || !seen.final || !vitals.usable() || seen.sent < vitals.since) return;
     if (vitals.phase == Phase::ejected) {
         // It was the last resort, and it served.
         if (answered && seen.sent > vitals.since) readmit(instance, now);
@@ -84,15 +87,13 @@ void EndpointPool::record(Instance& instance, const Observation& seen, bool crow
     }
 
     const Signs peers = peers_of(vitals);
-    totals_.signs.add(vitals.signs, -1);
+    count(vitals, -1);
     const bool convicted = answered ? judge_reply(vitals, peers, seen) && !crowded
                                     : judge_failure(vitals, peers, seen.finding, now);
-    totals_.signs.add(vitals.signs, 1);
+    if (answered && !(convicted && vitals.on_probation)) count_success(vitals);
+    count(vitals, 1);
 
     if (convicted && can_spare(instance, seen.finding)) return eject(instance, seen.finding, now, random);
-    if (answered && vitals.phase == Phase::returning && ++vitals.successes >= ramp_successes) {
-        vitals.phase = Phase::up;
-    }
     publish(instance);
 }
 
@@ -114,7 +115,7 @@ Signs EndpointPool::peers_of(const Vitals& vitals) const {
 
 bool EndpointPool::judge_failure(Vitals& vitals, const Signs& peers, Finding finding, TimePoint now) {
     count_outcome(vitals.signs, 1);
-    if (vitals.suspicion == 0 && !on_probation(vitals)) vitals.suspected_at = now;
+    if (vitals.suspicion == 0 && !vitals.on_probation) vitals.suspected_at = now;
     // A dead endpoint is of no use however many others are dead too.
     const double normal = finding == Finding::unreachable
                               ? least_peer_failure
@@ -122,13 +123,14 @@ bool EndpointPool::judge_failure(Vitals& vitals, const Signs& peers, Finding fin
     const double weight = finding == Finding::unreachable || finding == Finding::silent ? grave_weight : 1;
     vitals.suspicion =
         std::min(conviction, vitals.suspicion + weight * std::log((1 + normal) / (2 * normal)));
-    return vitals.suspicion >= conviction || on_probation(vitals);
+    return vitals.suspicion >= conviction || vitals.on_probation;
 }
 
+// Its own part is out of the totals meanwhile.
 bool EndpointPool::judge_reply(Vitals& vitals, const Signs& peers, const Observation& seen) {
     count_outcome(vitals.signs, 0);
     vitals.suspicion = std::max(0.0, vitals.suspicion - std::numbers::ln2);
-    if (totals_.serving < 2 || seen.usual == Duration::zero()) return false;
+    if (totals_.serving == 0 || seen.usual == Duration::zero()) return false;
 
     const double ratio = to_seconds(std::max(seen.latency, Duration(1))) / to_seconds(seen.usual);
     const double slowness = std::clamp(std::log(ratio), -most_slowness, most_slowness);
@@ -138,7 +140,7 @@ bool EndpointPool::judge_reply(Vitals& vitals, const Signs& peers, const Observa
     average += error / vitals.timed_replies;
     if (vitals.timed_replies > 1) noise_ += (std::abs(error) - noise_) * slow_gain;
 
-    const bool enough = vitals.timed_replies == fewest_timed_replies || on_probation(vitals);
+    const bool enough = vitals.timed_replies == fewest_timed_replies || vitals.on_probation;
     const double gap = std::min(average, slowness) - peers.slowness;
     return enough && seen.latency >= noticeable && gap >= std::max(much_slower, noise_margin * noise_);
 }
@@ -151,7 +153,8 @@ bool EndpointPool::can_spare(const Instance& instance, Finding finding) const {
     // The rest already carry the load of one that serves nothing.
     const bool useless = finding == Finding::unreachable ||
                          (finding == Finding::silent && !instance.answered_since(vitals.suspected_at));
-    return useless || 2 * (totals_.serving_weight - std::max(vitals.weight, 1U)) >= totals_.usable_weight;
+    return useless || vitals.on_probation ||
+           2 * (totals_.sound_weight - std::max(vitals.weight, 1U)) >= totals_.usable_weight;
 }
 
 }  // namespace stopbank::policy

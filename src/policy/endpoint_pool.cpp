@@ -26,7 +26,7 @@ EndpointState state_of(const Vitals& vitals) {
     if (!vitals.usable()) return EndpointState::unhealthy;
     if (vitals.phase == Phase::up) return EndpointState::up;
     // Until its first probe has passed, nothing says that it is better.
-    const bool unproven = vitals.phase == Phase::returning && vitals.on_probation && vitals.successes == 0;
+    const bool unproven = vitals.on_probation && vitals.successes == 0;
     return vitals.phase == Phase::ejected || unproven ? EndpointState::ejected : EndpointState::ramping;
 }
 
@@ -53,13 +53,14 @@ private:
 
 void EndpointPool::count(const Vitals& vitals, int sign) {
     const std::int64_t weight = sign * std::int64_t{std::max(vitals.weight, 1U)};
+    if (vitals.check == Check::pending) totals_.pending += sign;
     if (vitals.usable()) {
         totals_.usable += sign;
         totals_.usable_weight += weight;
     }
     if (vitals.serving()) {
         totals_.serving += sign;
-        totals_.serving_weight += weight;
+        if (!vitals.on_probation) totals_.sound_weight += weight;
         totals_.signs.add(vitals.signs, sign);
     }
 }
@@ -87,6 +88,7 @@ void EndpointPool::set_endpoints(std::vector<EndpointSpec> specs, TimePoint now)
         } else {
             instance = std::make_shared<Instance>(std::move(spec));
             instance->vitals.listed_at = now;
+            count(instance->vitals, 1);
             added.push_back(instance.get());
         }
         instance->position = static_cast<std::uint32_t>(listed_.size());
@@ -110,7 +112,7 @@ void EndpointPool::set_healthy(const std::string& address, bool healthy, TimePoi
     if (found == by_address_.end()) return;
     Instance& instance = *found->second;
     Vitals& vitals = instance.vitals;
-    if (healthy == vitals.usable()) return;
+    if (vitals.check == (healthy ? Check::healthy : Check::unhealthy)) return;
 
     if (healthy && vitals.check == Check::pending)
         return start(instance, has_veteran(vitals.listed_at, now), now);
@@ -200,6 +202,8 @@ std::shared_ptr<const Roster> EndpointPool::roster() {
     for (const auto& instance : listed_) {
         const Vitals& vitals = instance->vitals;
         if (vitals.usable()) roster->add(instance, vitals.weight, !vitals.serving());
+        if (vitals.check == Check::pending && totals_.usable == 0)
+            roster->add(instance, vitals.weight, false);
     }
     return roster_ = std::move(roster);
 }

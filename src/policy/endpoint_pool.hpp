@@ -25,7 +25,8 @@ public:
         Finding finding = Finding::nothing;
         TimePoint sent;
         Duration latency{};
-        Duration usual{};  // the route's; zero if unknown
+        Duration usual{};   // the route's; zero if unknown
+        bool final = true;  // not the head of a reply whose verdict follows
     };
 
     void configure(const UpstreamSettings& settings, TimePoint now);
@@ -41,17 +42,21 @@ public:
     // Changes whenever the roster does.
     [[nodiscard]] std::uint64_t version() const { return version_; }
     [[nodiscard]] std::shared_ptr<const Roster> roster();
-    [[nodiscard]] std::uint32_t usable() const { return totals_.usable; }
+    // Those that await their first active check are used only while there are no others.
+    [[nodiscard]] std::uint32_t usable() const {
+        return totals_.usable > 0 ? totals_.usable : totals_.pending;
+    }
     [[nodiscard]] std::uint32_t serving() const { return totals_.serving; }
     [[nodiscard]] std::vector<EndpointStatus> status() const;
 
 private:
     struct Totals {
+        std::uint32_t pending = 0;
         std::uint32_t usable = 0;
         std::uint32_t serving = 0;
         std::uint64_t usable_weight = 0;
-        std::uint64_t serving_weight = 0;
-        Signs signs;  // of those that serve
+        std::uint64_t sound_weight = 0;  // serving, and not on probation
+        Signs signs;                     // of those that serve
     };
     class Change;
 

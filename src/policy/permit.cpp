@@ -43,7 +43,7 @@ Permit& Permit::operator=(Permit&& other) noexcept {
     return *this;
 }
 
-void Permit::report(Finding finding, bool stops_awaiting, TimePoint now) {
+policy::Sample& Permit::report(Finding finding, bool stops_awaiting, TimePoint now) {
     const policy::RouteState& route = *hold_.route;
     const AttemptSample attempt{.sent = hold_.sent,
                                 .latency = std::max(elapsed(now), Duration::zero()),
@@ -52,8 +52,9 @@ void Permit::report(Finding finding, bool stops_awaiting, TimePoint now) {
                                 .route = route.id(),
                                 .tenant = static_cast<std::uint32_t>(hold_.tenant),
                                 .end = end_for(finding)};
-    hold_.lane->visit(route).batch.samples.push_back(
-        {attempt, endpoint_.get(), &route.memory().latency, finding, stops_awaiting});
+    return hold_.lane->visit(route).batch.samples.emplace_back(
+        policy::Sample{attempt, endpoint_.get(), &route.memory().latency, finding, stops_awaiting,
+                       !hold_.streaming, !hold_.verdict_follows});
 }
 
 void Permit::stop_awaiting(Finding finding, TimePoint now) {
@@ -66,14 +67,32 @@ void Permit::stop_awaiting(Finding finding, TimePoint now) {
 void Permit::on_late_reply(const Reply& reply, TimePoint now) {
     if (!endpoint_ || std::exchange(hold_.answered, true)) return;
     hold_.route->memory().backpressure.on_reply(reply, hold_.tenant, hold_.sent, now);
+    hold_.verdict_follows = reply.verdict_follows;
     stop_awaiting(finding_for(reply), now);
+}
+
+void Permit::on_verdict(const Reply& reply, TimePoint now) {
+    if (!endpoint_ || !std::exchange(hold_.verdict_follows, false)) return;
+    const policy::RouteState& route = *hold_.route;
+    hold_.lane->set_time(now);
+    report(finding_for(reply), false, now).timed = false;
+    if (hold_.pass.kind == policy::BreakerPass::Kind::none) return;
+    route.breaker()->report(hold_.pass, hold_.tenant,
+                            {.failed = policy::listed(route.breaker_rules().on.statuses, reply.status),
+                             .slow = hold_.slow,
+                             .tried = endpoint_->bit(),
+                             .endpoints = route.upstream()->usable_endpoints()},
+                            now, hold_.lane->random());
+}
+
+bool Permit::overdue(TimePoint now) const {
+    return !hold_.streaming && hold_.route->usual(now).is_far_beyond(elapsed(now));
 }
 
 void Permit::abandon(policy::Parting parting, TimePoint now) {
     const policy::RouteState& route = *hold_.route;
-    const Finding finding = !parting.blamed ? Finding::nothing
-                            : parting.sent  ? Finding::silent
-                                            : Finding::unreachable;
+    const Finding silence = parting.sent ? Finding::silent : Finding::unreachable;
+    const Finding finding = parting.blamed ? silence : Finding::nothing;
     const Duration linger = route.upstream_settings().linger;
     const bool must_listen =
         parting.sent && (parting.write || std::ranges::any_of(route.hard_limits(), &policy::Slots::capped));
@@ -83,7 +102,8 @@ void Permit::abandon(policy::Parting parting, TimePoint now) {
     // not keep the others from its slots.
     const bool answering = endpoint_->answered_since(hold_.sent);
     const bool hung = endpoint_->ejected || (!answering && (parting.overtaken || must_listen));
-    if (!parting.sent || hung || !route.gate().awaiting.capped()) return stop_awaiting(finding, now);
+    if (!parting.sent || hung || !hold_.awaiting || !route.gate().awaiting.capped())
+        return stop_awaiting(finding, now);
     if (!must_listen) {
         hold_.linger_until = now + std::min(linger, answering ? route.settings().deadline : elapsed(now));
     }

@@ -1,5 +1,6 @@
 #include "policy/route_state.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -47,7 +48,8 @@ RouteStatus RouteState::status(TimePoint now) const {
 
 double RouteState::weight_of(std::string_view tenant) const {
     const auto found = generation_.tenant_weights.find(tenant);
-    return found == generation_.tenant_weights.end() ? 1 : found->second;
+    constexpr double least_weight = 1e-6;  // the queue divides by it
+    return found == generation_.tenant_weights.end() ? 1 : std::max(found->second, least_weight);
 }
 
 }  // namespace stopbank::policy

@@ -22,6 +22,10 @@ namespace stopbank::policy {
 
 struct Generation;
 
+inline bool listed(const StatusSet& statuses, unsigned status) {
+    return status < statuses.size() && statuses[status];
+}
+
 // The limits that go by one name: a budget's, or a route's own.
 struct Allowance {
     struct alignas(64) Counter : Slots {};

@@ -79,10 +79,10 @@ void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& r
     for (const Sample& sample : batch.samples) {
         const AttemptSample& attempt = sample.attempt;
         if (limit_ && sample.stops_awaiting) limit_->record(attempt);
-        const Duration usual = sample.usual->at(now).mean;
-        pool_.record(*sample.endpoint, {sample.finding, attempt.sent, attempt.latency, usual}, crowded, now,
-                     random);
-        if (sample.finding == Finding::answered) sample.usual->record(attempt.latency, now);
+        const Duration usual = sample.timed ? sample.usual->at(now).mean : Duration::zero();
+        pool_.record(*sample.endpoint, {sample.finding, attempt.sent, attempt.latency, usual, sample.judged},
+                     crowded, now, random);
+        if (sample.finding == Finding::answered && sample.timed) sample.usual->record(attempt.latency, now);
     }
     batch.samples.clear();
     publish(now);

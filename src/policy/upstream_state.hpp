@@ -26,6 +26,8 @@ struct Sample {
     UsualLatency* usual = nullptr;
     Finding finding = Finding::nothing;
     bool stops_awaiting = false;  // the adaptive limit hears of each attempt once, when it stops counting it
+    bool timed = true;            // its latency is the upstream's own
+    bool judged = true;           // its finding is final, so endpoint health may go by it
 };
 
 // What a lane has gathered for one upstream in this turn.

@@ -42,7 +42,7 @@ struct Vitals {
     TimePoint since;  // the last ejection or start; attempts sent before it say nothing new
     TimePoint return_at;
     double warmth = 1;
-    bool on_probation = false;     // it returns from an ejection, with no active check to vouch for it
+    bool on_probation = false;     // back from an ejection and not yet proven: one failure ejects it again
     std::uint32_t successes = 0;   // while returning
     std::uint32_t stragglers = 0;  // outstanding when it returned
 

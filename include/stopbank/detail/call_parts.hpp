@@ -20,6 +20,7 @@ class Instance;
 class LaneState;
 class RouteState;
 struct Flow;
+struct Sample;
 
 // A hash of a tenant's name. Never 0.
 using TenantId = std::uint64_t;
@@ -74,6 +75,14 @@ enum class Finding : std::uint8_t {
 // How the latest attempt to get no reply ended.
 enum class Loss : std::uint8_t { none, failed, timed_out };
 
+// What a failed attempt shows, and what may follow it.
+struct Sequel {
+    Finding finding = Finding::mishap;
+    bool retryable = false;
+    bool at_once = false;  // with no backoff, and free of the retry budget
+    bool counts = true;    // towards the route's `attempts`, if it is resent at once
+};
+
 // Why and how an attempt is abandoned.
 struct Parting {
     bool sent = false;
@@ -92,6 +101,11 @@ struct Hold {
     std::uint32_t in_flight = 0;
     bool awaiting = false;  // the adaptive limit still counts it
     bool answered = false;
+    bool streaming = false;
+    bool verdict_follows = false;
+    // The call's, while the verdict follows.
+    bool slow = false;
+    BreakerPass pass;
 };
 
 struct Progress {
@@ -134,6 +148,7 @@ struct Progress {
 
     // About those so far.
     bool resent_stale = false;
+    std::uint8_t resent_unseen = 0;
     bool had_second_track = false;
     Loss loss = Loss::none;
     bool in_doubt = false;  // a write may have been seen and got no answer
