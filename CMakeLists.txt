@@ -20,6 +20,7 @@ find_package(PkgConfig REQUIRED)
 include(cmake/components.cmake)
 
 add_subdirectory(src)
+add_subdirectory(bench)
 if(STOPBANK_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)

@@ -16,7 +16,7 @@ stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Th
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 stopbank_component(store PkgConfig::sqlite fmt::fmt)
 
-# plan
+stopbank_component(plan stopbank_policy)
 
 stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::json)
 

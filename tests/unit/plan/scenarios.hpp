@@ -12,9 +12,10 @@ using namespace std::chrono_literals;
 
 inline PolicySettings defaults(Duration deadline = 1s) {
     return {.upstreams = {{.name = "service"}},
-            .routes = {{.name = "api", .upstream = "service", .deadline = deadline},
-                       {.name = "slow", .upstream = "service", .deadline = deadline},
-                       {.name = "bulk", .upstream = "service", .deadline = deadline, .priority = Priority::bulk}}};
+            .routes = {
+                {.name = "api", .upstream = "service", .deadline = deadline},
+                {.name = "slow", .upstream = "service", .deadline = deadline},
+                {.name = "bulk", .upstream = "service", .deadline = deadline, .priority = Priority::bulk}}};
 }
 
 inline PolicySettings unprotected() {
@@ -29,7 +30,8 @@ inline Stream steady(double per_second) {
     return {.route = "api", .rate = {{.value = per_second}}};
 }
 
-inline Scenario one_service(Duration length, std::vector<Stream> streams, const std::vector<Health>& instances) {
+inline Scenario one_service(Duration length, std::vector<Stream> streams,
+                            const std::vector<Health>& instances) {
     Service service{.upstream = "service"};
     for (const Health& health : instances) service.instances.push_back({{.value = health}});
     return {.length = length, .services = {service}, .streams = std::move(streams)};

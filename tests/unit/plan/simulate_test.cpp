@@ -56,7 +56,8 @@ TEST(Simulate, TheOracleFollowsAChangeOfCapacity) {
 TEST(Simulate, TheIdealServesClassesInOrderAndTenantsByWeight) {
     PolicySettings settings = defaults();
     settings.tenant_weights = {{"double", 2}};
-    Scenario scenario = one_service(50s, {steady(100), steady(900), steady(900), steady(100)}, {{.workers = 7}});
+    Scenario scenario =
+        one_service(50s, {steady(100), steady(900), steady(900), steady(100)}, {{.workers = 7}});
     scenario.streams[1].tenant = "double";
     scenario.streams[2].tenant = "single";
     scenario.streams[3].route = "bulk";
