@@ -29,8 +29,8 @@ def following(discovery=None, resolver=None, **service):
             "routes": [{"path": "/", "upstream": "service"}]}
 
 
-def report(gateway):
-    return gateway.upstream()["discovery"]
+def report(gateway, name="service"):
+    return gateway.upstream(name)["discovery"]
 
 
 def wait_for_endpoints(gateway, *endpoints):
@@ -38,8 +38,8 @@ def wait_for_endpoints(gateway, *endpoints):
     eventually(lambda: set(gateway.endpoint_states()) == expected)
 
 
-def wait_for_error(gateway, words):
-    eventually(lambda: words in (report(gateway)["error"] or ""))
+def wait_for_error(gateway, words, name="service"):
+    eventually(lambda: words in (report(gateway, name)["error"] or ""))
 
 
 def wait_for_failures(gateway, count=2):

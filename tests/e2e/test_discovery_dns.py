@@ -66,6 +66,8 @@ def test_the_list_outlasts_the_resolver(dns, upstream, launch):
         wait_for_failures(gateway)
         eventually(lambda: report(gateway)["age_seconds"] >= 1)
         assert "web.test" in report(gateway)["error"]
+        assert gateway.metric("stopbank_discovery_failing") == 1
+        assert gateway.metric("stopbank_discovery_age_seconds") >= 1
         dns.start()
         wait_for_recovery(gateway)
         load.wait_for_more()
@@ -91,6 +93,13 @@ def test_every_address_of_one_family_is_an_endpoint(dns, launch):
     wait_for_endpoints(gateway, *(f"{address}:9" for address in many))
     dns.set_hosts(web=["0:0::1"])
     wait_for_endpoints(gateway, "[::1]:9")
+
+
+def test_a_thousand_names_all_resolve(dns, launch):
+    names = {f"n{number}": [f"127.0.{1 + number // 250}.{1 + number % 250}"] for number in range(1000)}
+    dns.set_hosts(**names)
+    gateway = launch(following(resolver=dns, endpoints=[f"{name}.test:9" for name in names]))
+    wait_for_endpoints(gateway, *(f"{address}:9" for address, in names.values()))
 
 
 def test_a_list_mixes_addresses_names_and_urls_and_survives_bad_names(dns, upstream, launch):

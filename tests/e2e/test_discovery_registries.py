@@ -1,4 +1,4 @@
-"""Discovery against a real Consul and a real Kubernetes API server, on a network of the tests' own."""
+"""Discovery in namespaces of its own: a real Consul, a real Kubernetes API server, the hosts file."""
 
 import shutil
 from types import SimpleNamespace
@@ -46,6 +46,20 @@ def from_cluster(cluster, token_file, service, **keys):
 def token_file(tmp_path):
     (tmp_path / "token").write_text("reader-secret\n")
     return tmp_path / "token"
+
+
+def seeing(source, place):
+    """A prefix for a command that alone, in a mount namespace of its own, sees `source` at `place`."""
+    return ["unshare", "--mount", "sh", "-c", f'mount --bind "$0" {place} && exec "$@"', source]
+
+
+def test_the_hosts_file_is_read_and_read_again(launch, tmp_path):
+    (tmp_path / "hosts").write_text("127.0.0.2 web\n127.0.0.3 other web\n")
+    gateway = launch(following(endpoints=["web:9"]), prefix=seeing(tmp_path / "hosts", "/etc/hosts"))
+    wait_for_endpoints(gateway, "127.0.0.2:9", "127.0.0.3:9")
+    with open(tmp_path / "hosts", "a") as hosts:
+        hosts.write("127.0.0.4 web\n")
+    wait_for_endpoints(gateway, "127.0.0.2:9", "127.0.0.3:9", "127.0.0.4:9")
 
 
 def test_ipv6_is_used_while_there_is_no_route_to_the_ipv4_address(launch, tmp_path):
@@ -154,16 +168,20 @@ def test_kubernetes_lists_longer_than_a_page_arrive_whole(cluster, token_file, l
 def test_kubernetes_mistakes_are_named_and_a_new_token_is_picked_up(cluster, token_file, upstream, launch):
     only = upstream(host=POD)
     cluster.put_slice("mistakes", "a", only)
-    for keys, words in [({"port": 80}, "no port 80"), ({"service": "misspelt"}, "no EndpointSlice"),
-                        ({"ca_file": None}, "certificate")]:
-        config = from_cluster(cluster, token_file, **{"service": "mistakes"} | keys)
-        wait_for_error(launch(config, ready=False), words)
-
-    token_file.write_text("stranger-secret")
-    gateway = launch(from_cluster(cluster, token_file, "mistakes"), ready=False)
+    stranger = token_file.with_name("stranger")
+    stranger.write_text("stranger-secret")
+    config = from_cluster(cluster, stranger, "mistakes")
+    mistakes = {"port": (80, "no port 80"), "namespace": ("other", "status 403"),
+                "service": ("misspelt", "no EndpointSlice"), "ca_file": (None, "certificate")}
+    for key, (value, _) in mistakes.items():
+        mistaken = from_cluster(cluster, token_file, **{"service": "mistakes", key: value})
+        config["upstreams"][f"wrong-{key}"] = mistaken["upstreams"]["service"]
+    gateway = launch(config, ready=False)
+    for key, (_, words) in mistakes.items():
+        wait_for_error(gateway, words, f"wrong-{key}")
     wait_for_error(gateway, "status 403")
     assert "secret" not in gateway.admin("GET", "/status").text + gateway.log
-    token_file.write_text("reader-secret")
+    stranger.write_text("reader-secret")
     wait_for_endpoints(gateway, only)
 
 
@@ -176,9 +194,7 @@ def test_in_a_pod_its_own_account_is_used_and_an_outage_is_survived(cluster, tok
     shutil.copy(token_file, account / "token")
     shutil.copy(cluster.ca_file, account / "ca.crt")
     (account / "namespace").write_text("default")
-    # In a mount namespace of its own, the gateway sees that folder where a pod would.
-    as_pod = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /var/run && exec "$@"', run]
-    pod = {"prefix": as_pod,
+    pod = {"prefix": seeing(run, "/var/run"),
            "env": {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6443"}}
 
     outsider = upstream()

@@ -9,8 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from harness import Gate, Load, Stopwatch, chunk, eventually, holds_for, reply
-from registries import (following, report, wait_for_endpoints, wait_for_error, wait_for_failures,
-                        wait_for_recovery)
+from registries import following, report, wait_for_endpoints, wait_for_error, wait_for_recovery
 
 
 def query(request):
@@ -68,7 +67,7 @@ def test_a_malformed_entry_is_skipped_and_counted(upstream, launch):
     registry = upstream(eureka(instance(first), instance(first, port={"$": "eighty"}), instance(second)))
     gateway = launch(from_eureka(registry))
     wait_for_endpoints(gateway, first, second)
-    assert report(gateway)["skipped"] == 1
+    assert report(gateway)["skipped"] == gateway.metric("stopbank_discovery_skipped_entries") == 1
 
 
 def test_the_gateway_is_not_ready_until_a_slow_registry_answers(upstream, launch):
@@ -128,19 +127,17 @@ def test_a_quiet_blocking_query_keeps_the_list_fresh_and_survives_a_reload(upstr
 @pytest.mark.parametrize("index", [lambda exchange: exchange.number, lambda exchange: 0])
 def test_a_consul_that_never_blocks_is_not_hammered(upstream, launch, index):
     registry = upstream(consul(upstream(), index))
-    stopwatch = Stopwatch()
     launch(from_consul(registry))
     registry.wait_for(7)
-    assert stopwatch.seconds >= 1
+    assert registry.requests[6].at - registry.requests[0].at >= 1
 
 
 def test_consul_access_rules_that_hide_every_instance_are_a_failure(upstream, launch):
     registry = upstream(reply(200, "[]", {"X-Consul-Results-Filtered-By-ACLs": "true"}))
-    stopwatch = Stopwatch()
     gateway = launch(from_consul(registry), ready=False)
     wait_for_error(gateway, "service:read")
-    wait_for_failures(gateway)
-    assert stopwatch.seconds >= 0.375  # the two shortest backoffs
+    registry.wait_for(4)
+    assert registry.requests[3].at - registry.requests[2].at >= 0.5  # the least that a third backoff can be
 
 
 @pytest.mark.threads
