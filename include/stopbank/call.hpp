@@ -29,6 +29,9 @@ struct CallRequest {
     bool has_idempotency_key = false;
     bool already_retried = false;  // an outer layer is retrying, so this one does not
     std::uint64_t bytes = 0;       // held while it waits in a queue
+    // Nobody waits for it. It yields to live calls, in the queue and at rate limits, but for a tenth; it may
+    // wait for one deadline, and its deadline starts afresh when it is first sent.
+    bool background = false;
 };
 
 struct Reply {
@@ -143,7 +146,7 @@ public:
     [[nodiscard]] TimePoint wake_at() const;
 
     // Before the first step: the part of the body read so far also waits in the queue.
-    void add_bytes(std::uint64_t bytes) { waiter_.bytes += bytes; }
+    void add_bytes(std::uint64_t bytes);
     // Time spent on the caller's own body: moves every deadline, and is left out of the latency.
     void excuse(Duration waited);
     // The body has outgrown what is kept of it, so no further attempt can be made.
@@ -194,6 +197,7 @@ private:
     bool take_slots(TimePoint now);
     bool hear_from_queue(TimePoint now);
     bool obey(policy::Waiter::Verdict verdict, TimePoint now);
+    bool draw_owed_tokens(TimePoint now);
     bool charge_budgets(TimePoint now);
     Step send(TimePoint now);
 
@@ -220,6 +224,7 @@ private:
     void clear();
 
     [[nodiscard]] TimePoint last_start(TimePoint now) const;
+    [[nodiscard]] policy::Hold new_hold(TimePoint now) const;
     [[nodiscard]] bool seeking() const;
     [[nodiscard]] const Attempt* flying() const;
     [[nodiscard]] const policy::RouteState& route() const { return *waiter_.route; }

@@ -109,7 +109,7 @@ private:
                 if (line.empty()) continue;
                 Waiter& next = line.next(actor_.now);
                 if (!std::ranges::all_of(next.route->shared_limits(), &Slots::has_room)) continue;
-                Waiter*& nominee = nominees[static_cast<std::size_t>(line.priority())];
+                Waiter*& nominee = nominees[line.tier()];
                 if (nominee == nullptr || goes_before(next, *nominee)) nominee = &next;
                 any = true;
             }
@@ -178,16 +178,17 @@ void Admission::stop_awaiting(Gate& gate, const Actor& actor) {
     if (gate.awaiting.contended()) Session(*this, actor).serve(&gate);
 }
 
-void Admission::give_back(const RouteState& route, TenantId tenant, bool awaiting, Duration slot_time,
-                          const Actor& actor) {
-    std::atomic<std::uint32_t>& held = held_by(route.gate(), tenant);
+void Admission::give_back(const Hold& hold, const Actor& actor) {
+    const RouteState& route = *hold.route;
+    std::atomic<std::uint32_t>& held = held_by(route.gate(), hold.tenant);
     held.fetch_sub(1, std::memory_order_relaxed);
-    for (Slots* limit : awaiting ? route.limits() : route.hard_limits()) limit->give_back();
+    for (Slots* limit : hold.awaiting ? route.limits() : route.hard_limits()) limit->give_back();
     if (!any_contended(route.limits())) return;
 
     Session session(*this, actor);
     // A stream that ran for hours is not held against its tenant for hours more.
-    route.gate().queue.on_release(route, tenant, held, std::min(slot_time, route.settings().deadline));
+    const Duration slot_time = std::clamp(actor.now - hold.sent, Duration::zero(), route.settings().deadline);
+    route.gate().queue.on_release(route, hold.tier, hold.tenant, held, slot_time);
     session.serve_rivals_of(route);
 }
 

@@ -49,8 +49,7 @@ public:
 
     // The head of the reply has come.
     void stop_awaiting(Gate& gate, const Actor& actor);
-    void give_back(const RouteState& route, TenantId tenant, bool awaiting, Duration slot_time,
-                   const Actor& actor);
+    void give_back(const Hold& hold, const Actor& actor);
 
     // After a limit has risen or gone.
     void serve_all(const Actor& actor);

@@ -35,6 +35,8 @@ bool Call::begin(const Route& named_route, const CallRequest& request, TimePoint
     waiter_.tenant = policy::hash_name(request.tenant);
     waiter_.tenant_name = request.tenant;
     waiter_.bytes = request.bytes;
+    waiter_.tier =
+        request.background ? policy::background_tier : static_cast<policy::Tier>(settings.priority);
     quota_.reset();
 
     const Duration given =
@@ -80,6 +82,10 @@ TimePoint Call::wake_at() const {
     return time;
 }
 
+void Call::add_bytes(std::uint64_t bytes) {
+    if (progress_.stage != Stage::queued && !progress_.in_lobby) waiter_.bytes += bytes;
+}
+
 void Call::excuse(Duration waited) {
     progress_.due += waited;
     progress_.first_sent += waited;
@@ -95,16 +101,29 @@ void Call::excuse(Duration waited) {
 bool Call::draw_tokens(bool for_attempt, TimePoint now) {
     const policy::RateLimiters& limiters = for_attempt ? route().attempt_rates() : route().call_rates();
     const Duration patience = flying() == nullptr ? last_start(now) - now : Duration::zero();
-    const auto answer = policy::take_all(limiters, {waiter_.tenant, progress_.address}, patience, now);
+    const auto answer =
+        policy::take_all(limiters, {waiter_.tenant, progress_.address, waiter_.background()}, patience, now);
+    // Background work books no token that a live call may come to want, so it asks again.
+    if (!answer.granted && waiter_.background() && answer.wait <= patience) {
+        if (for_attempt) progress_.prepaid = false;
+        progress_.owes_tokens = !for_attempt;
+        pause(now + answer.wait, true);
+        return true;
+    }
     if (!answer.granted || !quota_ || answer.quota.remaining < quota_->remaining) quota_ = answer.quota;
     if (!answer.granted) return stop(Refusal::rate_limited, now, answer.wait);
     if (answer.wait > Duration::zero()) pause(now + answer.wait, true);
     return true;
 }
 
+bool Call::draw_owed_tokens(TimePoint now) {
+    progress_.owes_tokens = false;
+    return draw_tokens(false, now) && (progress_.stage != Stage::paused || sit_out_pause(now));
+}
+
 bool Call::pass_breaker(TimePoint now) {
-    const policy::Passage passage =
-        route().breaker()->admit(waiter_.tenant, progress_.due, now, lane_.random());
+    const TimePoint latest_end = progress_.due + (waiter_.background() ? progress_.given : Duration::zero());
+    const policy::Passage passage = route().breaker()->admit(waiter_.tenant, latest_end, now, lane_.random());
     progress_.pass = passage.pass;
     if (passage.pass.kind == policy::BreakerPass::Kind::none)
         return stop(Refusal::breaker_open, now, passage.wait);
@@ -117,6 +136,7 @@ bool Call::pass_breaker(TimePoint now) {
 
 bool Call::advance(TimePoint now) {
     if (progress_.stage == Stage::paused && !sit_out_pause(now)) return false;
+    if (progress_.owes_tokens && !draw_owed_tokens(now)) return false;
     if (progress_.stage == Stage::queued && !hear_from_queue(now)) return false;
     if (now >= progress_.due) return stop(Refusal::deadline_exceeded, now);
     if (progress_.tried != 0 && !progress_.resendable) return stop(Refusal::upstream_failed, now);
@@ -216,12 +236,8 @@ Step Call::send(TimePoint now) {
     attempt.state = Attempt::State::flying;
     attempt.sent = false;
     attempt.permit.endpoint_ = *choice;
-    attempt.permit.hold_ = {.route = &route(),
-                            .lane = &lane_,
-                            .tenant = waiter_.tenant,
-                            .sent = now,
-                            .in_flight = route().gate().awaiting.held(),
-                            .awaiting = true};
+    attempt.permit.hold_ = new_hold(now);
+    if (progress_.tried == 0 && waiter_.background()) progress_.due = now + progress_.given;
     const std::optional<Duration>& timeout = route().settings().attempt_timeout;
     attempt.dispatch = {.endpoint = &endpoint,
                         .due = std::min(progress_.due, timeout ? now + *timeout : never),
@@ -240,9 +256,21 @@ Step Call::send(TimePoint now) {
     return {Step::Kind::send, track};
 }
 
+policy::Hold Call::new_hold(TimePoint now) const {
+    return {.route = &route(),
+            .lane = &lane_,
+            .tenant = waiter_.tenant,
+            .sent = now,
+            .in_flight = route().gate().awaiting.held(),
+            .tier = waiter_.tier,
+            .awaiting = true};
+}
+
 // An attempt that starts later is unlikely to finish in time. With no estimate, a twentieth is kept for it.
 TimePoint Call::last_start(TimePoint now) const {
-    return progress_.due - std::max(route().usual(now).needed(), progress_.given / 20);
+    const bool starts_afresh = waiter_.background() && progress_.tried == 0;
+    const Duration needed = starts_afresh ? Duration::zero() : route().usual(now).needed();
+    return progress_.due - std::max(needed, progress_.given / 20);
 }
 
 bool Call::seeking() const {

@@ -132,7 +132,7 @@ void Call::leave_lobby(TimePoint now) {
 
 void Call::return_slots() {
     if (!std::exchange(progress_.seated, false)) return;
-    route().admission().give_back(route(), waiter_.tenant, true, Duration::zero(), lane_.actor());
+    route().admission().give_back(new_hold(lane_.actor().now), lane_.actor());
 }
 
 // An ended call touches nothing of its route here, as the Policy may be gone.

@@ -11,9 +11,11 @@
 
 namespace stopbank::policy {
 
-inline constexpr std::size_t class_count = 3;
+inline constexpr std::size_t class_count = background_tier + 1;
 // A lower class gets about one part of slot time for this many that go to higher ones.
 inline constexpr int class_share_ratio = 20;
+// A backlog of accepted jobs has to drain, so it gets a tenth.
+inline constexpr int background_share_ratio = 9;
 
 class ClassShare {
 public:
@@ -28,7 +30,8 @@ public:
                 credit_[index] = 0;
             } else if (highest == nullptr) {
                 highest = nominee;
-            } else if ((credit_[index] += relative_work(*highest, *nominee)) > class_share_ratio) {
+            } else if ((credit_[index] += relative_work(*highest, *nominee)) >
+                       (nominee->background() ? background_share_ratio : class_share_ratio)) {
                 credit_[index] = 0;
                 return nominee;
             }

@@ -7,27 +7,22 @@
 namespace stopbank::policy {
 namespace {
 
-std::size_t index_of(Priority priority) {
-    return static_cast<std::size_t>(priority);
-}
-
 // Room in the queue is shared between classes as slot time is.
 double weighted_size(const Flow& flow) {
-    constexpr std::array<double, class_count> cost = {1, class_share_ratio,
-                                                      class_share_ratio * class_share_ratio};
-    return flow.size * cost[index_of(flow.line->priority())];
+    double size = flow.size;
+    for (Tier tier = 0; tier < flow.line->tier(); ++tier) size *= class_share_ratio;
+    return size;
 }
 
 }  // namespace
 
 void FairQueue::push(Waiter& waiter, std::uint32_t held, TimePoint now) {
     const void* key = waiter.route->line_key();
-    const Priority priority = waiter.route->settings().priority;
-    auto line = std::ranges::find_if(lines_, [&](const Line& each) { return each.is(key, priority); });
+    auto line = std::ranges::find_if(lines_, [&](const Line& each) { return each.is(key, waiter.tier); });
     if (line == lines_.end()) {
         // Empty lines stay for reuse until then.
         lines_.remove_if([](const Line& each) { return each.empty(); });
-        line = lines_.emplace(lines_.end(), key, priority, clocks_[index_of(priority)], bounds_);
+        line = lines_.emplace(lines_.end(), key, waiter.tier, clocks_[waiter.tier], bounds_);
     }
     line->push(waiter, held, now);
     ++count_;
@@ -46,14 +41,15 @@ void FairQueue::erase(Waiter& waiter) {
 
 void FairQueue::serve(Waiter& waiter, std::uint32_t held) {
     for (int& grants : passed_over_) grants = std::min(grants + 1, class_share_ratio);
-    passed_over_[index_of(waiter.flow->line->priority())] = 0;
+    passed_over_[waiter.flow->line->tier()] = 0;
     uncount(waiter);
     waiter.flow->line->serve(waiter, held);
 }
 
-void FairQueue::on_release(const RouteState& route, TenantId tenant, std::uint32_t held, Duration slot_time) {
+void FairQueue::on_release(const RouteState& route, Tier tier, TenantId tenant, std::uint32_t held,
+                           Duration slot_time) {
     for (Line& line : lines_) {
-        const bool own = line.is(route.line_key(), route.settings().priority);
+        const bool own = line.is(route.line_key(), tier);
         if (!line.empty()) line.on_release(tenant, held, own ? slot_time : Duration::zero());
     }
 }
@@ -65,7 +61,7 @@ Waiter* FairQueue::surplus(Waiter& newcomer, TimePoint now) const {
     // However small the queue, a class that has been passed over for long gets one place in it.
     const Flow& own = *newcomer.flow;
     const bool owed = own.count == 1 && own.line->flows().size() == 1 &&
-                      passed_over_[index_of(own.line->priority())] == class_share_ratio;
+                      passed_over_[own.line->tier()] == class_share_ratio;
     const Flow* largest = nullptr;
     for (const Line& line : lines_) {
         if (line.empty() || (owed && &line == own.line)) continue;

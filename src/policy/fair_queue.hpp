@@ -22,7 +22,8 @@ public:
     void push(Waiter& waiter, std::uint32_t held, TimePoint now);
     void erase(Waiter& waiter);
     void serve(Waiter& waiter, std::uint32_t held);
-    void on_release(const RouteState& route, TenantId tenant, std::uint32_t held, Duration slot_time);
+    void on_release(const RouteState& route, Tier tier, TenantId tenant, std::uint32_t held,
+                    Duration slot_time);
 
     // The waiter that must go for the queue to keep its bounds after `newcomer` has joined; or null.
     [[nodiscard]] Waiter* surplus(Waiter& newcomer, TimePoint now) const;

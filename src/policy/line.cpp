@@ -30,7 +30,7 @@ bool Line::is_larger(const Flow& one, const Flow& other) {
 }
 
 bool Line::is_stale(const Waiter& waiter, TimePoint now) {
-    return now - waiter.since > staleness(waiter);
+    return !waiter.background() && now - waiter.since > staleness(waiter);
 }
 
 bool Line::standing(TimePoint now) const {

@@ -38,13 +38,11 @@ struct Flow {
 class Line {
 public:
     // `clock` is the slot time of the flow that the class served last; a new flow starts there.
-    Line(const void* key, Priority priority, double& clock, const QueueSettings& bounds)
-        : key_(key), priority_(priority), clock_(clock), bounds_(bounds) {}
+    Line(const void* key, Tier tier, double& clock, const QueueSettings& bounds)
+        : key_(key), tier_(tier), clock_(clock), bounds_(bounds) {}
 
-    [[nodiscard]] bool is(const void* key, Priority priority) const {
-        return key == key_ && priority == priority_;
-    }
-    [[nodiscard]] Priority priority() const { return priority_; }
+    [[nodiscard]] bool is(const void* key, Tier tier) const { return key == key_ && tier == tier_; }
+    [[nodiscard]] Tier tier() const { return tier_; }
     [[nodiscard]] bool empty() const { return count_ == 0; }
     [[nodiscard]] const std::unordered_map<TenantId, Flow>& flows() const { return flows_; }
 
@@ -72,7 +70,7 @@ private:
     void note_arrival(const Waiter& waiter, TimePoint now);
 
     const void* key_;
-    Priority priority_;
+    Tier tier_;
     double& clock_;
     const QueueSettings& bounds_;
     std::unordered_map<TenantId, Flow> flows_;

@@ -114,8 +114,7 @@ void Permit::release() {
     const policy::Admission::Actor actor = hold_.lane->actor();
     if (hold_.awaiting) report(Finding::nothing, true, actor.now);
     release_endpoint();
-    const Duration slot_time = std::max(actor.now - hold_.sent, Duration::zero());
-    hold_.route->admission().give_back(*hold_.route, hold_.tenant, hold_.awaiting, slot_time, actor);
+    hold_.route->admission().give_back(hold_, actor);
 }
 
 void Permit::release_endpoint() {

@@ -14,6 +14,8 @@ using Per = RateLimitSettings::Per;
 constexpr std::size_t ways = 8;                     // buckets that a key may use: two cache lines
 constexpr std::size_t most_buckets_a_shard = 8192;  // 131,072 keys and 2 MiB in all
 
+constexpr int tokens_per_background_turn = 10;
+
 Duration token_interval(const RateLimitSettings& settings) {
     const double nanoseconds = std::ceil(static_cast<double>(settings.period.count()) / settings.count);
     return Duration(
@@ -25,10 +27,6 @@ Duration bucket_depth(const RateLimitSettings& settings, Duration interval) {
     const double one_second = std::clamp(std::floor(settings.count / to_seconds(settings.period)), 1.0, 1e9);
     const std::int64_t burst = settings.burst ? *settings.burst : std::llround(one_second);
     return interval * std::clamp<std::int64_t>(burst, 1, 16 * longest_duration / interval);
-}
-
-std::uint64_t key_for(const RateLimiter& limiter, const RateKeys& keys) {
-    return limiter.settings().per == Per::address ? hash_name(keys.address) : keys.tenant;
 }
 
 }  // namespace
@@ -52,10 +50,11 @@ RateLimiter::RateLimiter(const RateLimitSettings& settings, RateLimiter* previou
     }
 }
 
-RateLimiter::Answer RateLimiter::draw(TimePoint& full_at, Duration patience, TimePoint now) const {
+RateLimiter::Answer RateLimiter::draw(TimePoint& full_at, Duration usable_depth, Duration patience,
+                                      TimePoint now) const {
     Duration debt = std::max(full_at, now) - now;
-    Answer answer{.wait = std::max(Duration::zero(), debt + interval_ - depth_)};
-    answer.granted = answer.wait == Duration::zero() || (settings_.wait && answer.wait <= patience);
+    Answer answer{.wait = std::max(Duration::zero(), debt + interval_ - usable_depth)};
+    answer.granted = answer.wait <= std::max(patience, Duration::zero());
     if (answer.granted) {
         debt += interval_;
         full_at = now + debt;
@@ -68,20 +67,44 @@ RateLimiter::Answer RateLimiter::draw(TimePoint& full_at, Duration patience, Tim
     return answer;
 }
 
-RateLimiter::Answer RateLimiter::take(std::uint64_t key, Duration patience, TimePoint now) {
+std::uint64_t RateLimiter::key_of(const RateKeys& keys) const {
+    return settings_.per == Per::address ? hash_name(keys.address) : keys.tenant;
+}
+
+RateLimiter::Answer RateLimiter::take(const RateKeys& keys, Duration patience, TimePoint now) {
+    const std::uint64_t key = key_of(keys);
+    if (!keys.background) return take(key, depth_, settings_.wait ? patience : Duration::zero(), now);
+
+    Answer answer = take(key, std::max(depth_ / 2, interval_), Duration::zero(), now);
+    if (answer.granted) return answer;
+    TimePoint turn = background_turn_;
+    if (now < turn) {
+        answer.wait = std::min(answer.wait, turn - now);
+        return answer;
+    }
+    if (!background_turn_.compare_exchange_strong(turn, now + tokens_per_background_turn * interval_))
+        return answer;
+    answer = take(key, depth_, patience, now);
+    if (!answer.granted) background_turn_ = turn;
+    return answer;
+}
+
+RateLimiter::Answer RateLimiter::take(std::uint64_t key, Duration usable_depth, Duration patience,
+                                      TimePoint now) {
     if (table_) {
         Shard& shard = shard_of(key);
         const std::lock_guard lock(shard.mutex);
-        return draw(shard.find(key, now), patience, now);
+        return draw(shard.find(key, now), usable_depth, patience, now);
     }
     for (TimePoint before = full_at_;;) {
         TimePoint after = before;
-        const Answer answer = draw(after, patience, now);
+        const Answer answer = draw(after, usable_depth, patience, now);
         if (!answer.granted || full_at_.compare_exchange_weak(before, after)) return answer;
     }
 }
 
-void RateLimiter::give_back(std::uint64_t key, TimePoint now) {
+void RateLimiter::give_back(const RateKeys& keys, TimePoint now) {
+    const std::uint64_t key = key_of(keys);
     if (table_) {
         Shard& shard = shard_of(key);
         const std::lock_guard lock(shard.mutex);
@@ -146,10 +169,9 @@ RateLimiter::Answer take_all(const RateLimiters& limiters, const RateKeys& keys,
                              TimePoint now) {
     RateLimiter::Answer all{.granted = true};
     for (std::size_t index = 0; index < limiters.size(); ++index) {
-        RateLimiter& limiter = *limiters[index];
-        const RateLimiter::Answer answer = limiter.take(key_for(limiter, keys), patience, now);
+        const RateLimiter::Answer answer = limiters[index]->take(keys, patience, now);
         if (!answer.granted) {
-            while (index-- > 0) limiters[index]->give_back(key_for(*limiters[index], keys), now);
+            while (index-- > 0) limiters[index]->give_back(keys, now);
             return answer;
         }
         all.wait = std::max(all.wait, answer.wait);

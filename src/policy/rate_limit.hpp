@@ -18,6 +18,12 @@
 
 namespace stopbank::policy {
 
+struct RateKeys {
+    TenantId tenant = 0;
+    std::string_view address;
+    bool background = false;
+};
+
 class RateLimiter {
 public:
     struct Answer {
@@ -30,8 +36,9 @@ public:
     RateLimiter(const RateLimitSettings& settings, RateLimiter* previous, TimePoint now);
 
     [[nodiscard]] const RateLimitSettings& settings() const { return settings_; }
-    [[nodiscard]] Answer take(std::uint64_t key, Duration patience, TimePoint now);
-    void give_back(std::uint64_t key, TimePoint now);
+    // Background work leaves half of the burst alone, but may book one token in ten whatever is left.
+    [[nodiscard]] Answer take(const RateKeys& keys, Duration patience, TimePoint now);
+    void give_back(const RateKeys& keys, TimePoint now);
 
 private:
     struct Bucket {
@@ -48,13 +55,16 @@ private:
     };
     using Table = std::array<Shard, 16>;
 
-    Answer draw(TimePoint& full_at, Duration patience, TimePoint now) const;
+    Answer take(std::uint64_t key, Duration usable_depth, Duration patience, TimePoint now);
+    Answer draw(TimePoint& full_at, Duration usable_depth, Duration patience, TimePoint now) const;
+    [[nodiscard]] std::uint64_t key_of(const RateKeys& keys) const;
     Shard& shard_of(std::uint64_t key) { return (*table_)[(key >> 32U) % table_->size()]; }
 
     RateLimitSettings settings_;
     Duration interval_;  // between tokens
     Duration depth_;     // the time that an empty bucket takes to fill
     std::atomic<TimePoint> full_at_ = TimePoint::min();
+    std::atomic<TimePoint> background_turn_ = TimePoint::min();
     std::unique_ptr<Table> table_;  // in place of `full_at_`
 };
 
@@ -62,11 +72,6 @@ using RateLimiters = std::vector<std::shared_ptr<RateLimiter>>;
 
 // Limiters for `settings` that carry on from the most similar of `previous`.
 RateLimiters carry_over(std::span<const RateLimitSettings> settings, RateLimiters previous, TimePoint now);
-
-struct RateKeys {
-    TenantId tenant = 0;
-    std::string_view address;
-};
 
 // Takes a token from each limiter or from none. The wait is the longest, and the quota the tightest.
 RateLimiter::Answer take_all(const RateLimiters& limiters, const RateKeys& keys, Duration patience,

@@ -27,6 +27,10 @@ using TenantId = std::uint64_t;
 // One bit for each endpoint. Beyond 64 they share bits, so a retry avoids a few more than it must.
 using EndpointMask = std::uint64_t;
 
+// The classes in order of Priority, and then background work.
+using Tier = std::uint8_t;
+inline constexpr Tier background_tier = 3;
+
 // A call as the queue sees it. While `verdict` is `waiting`, the admission lock guards all of it; after
 // that, the inbox's lock guards the links.
 struct Waiter {
@@ -47,6 +51,9 @@ struct Waiter {
     Waiter* newer = nullptr;
     std::atomic<Verdict> verdict = Verdict::waiting;
     bool in_inbox = false;
+    Tier tier = 0;
+
+    [[nodiscard]] bool background() const { return tier == background_tier; }
 };
 
 // A call's leave to pass the breaker. The generation keeps a late result from deciding a newer state.
@@ -99,6 +106,7 @@ struct Hold {
     Duration excused{};
     TimePoint linger_until = TimePoint::min();
     std::uint32_t in_flight = 0;
+    Tier tier = 0;
     bool awaiting = false;  // the adaptive limit still counts it
     bool answered = false;
     bool streaming = false;
@@ -139,8 +147,9 @@ struct Progress {
     bool already_retried = false;
 
     // About the next attempt.
-    bool seated = false;   // its slots are taken
-    bool prepaid = false;  // its budgets are charged
+    bool seated = false;       // its slots are taken
+    bool prepaid = false;      // its budgets are charged
+    bool owes_tokens = false;  // it was told to ask a rate limit again
     bool pause_takes_room = false;
     bool in_lobby = false;
     bool probes_backpressure = false;

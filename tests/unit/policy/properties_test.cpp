@@ -25,7 +25,8 @@ public:
                                    .timeout = chance(0.2) ? std::optional(up_to(400ms)) : std::nullopt,
                                    .safe = chance(0.6),
                                    .already_retried = chance(0.1),
-                                   .bytes = random_.below(300)}));
+                                   .bytes = random_.below(300),
+                                   .background = chance(0.15)}));
             Caller& any = *calls[calls.size() - 1 - random_.below(std::min(index + 1, 20))];
             if (any.outcome.empty() && chance(0.1)) any.hang_up();
             if (any.outcome.empty() && chance(0.05)) any.call.forbid_resend();
@@ -37,7 +38,7 @@ public:
             ASSERT_LE(status().queued, 2 * upstream().queue.max_requests);
             ASSERT_LE(policy->budgets()[0].slots, settings.budgets[0].max_concurrency.value_or(1000));
         }
-        run_for(1s);
+        run_for(2s);
     }
 
     Callers calls;
@@ -99,7 +100,8 @@ void expect_honest(Chaos& chaos, const Caller& caller) {
     static const std::set<std::string> nothing_was_done = {"overloaded", "queue_full", "breaker_open",
                                                            "no_endpoints", "rate_limited"};
     ASSERT_NE(caller.outcome, "");
-    const Duration allowed = std::min<Duration>(1s, caller.ask.timeout.value_or(1s));
+    const Duration allowed =
+        std::min<Duration>(1s, caller.ask.timeout.value_or(1s)) * (caller.ask.background ? 2 : 1);
     EXPECT_LE(caller.took(), allowed);
     for (const Sent& sent : caller.sent) {
         EXPECT_LE(sent.dispatch.due, caller.began + allowed);

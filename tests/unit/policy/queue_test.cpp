@@ -155,6 +155,39 @@ TEST_F(Queue, UpstreamsShareABudgetEvenlyAndAreChargedOnce) {
     EXPECT_NEAR(count(callers[3], "200"), 50, 3);
 }
 
+struct Background : Queue {};
+
+TEST_F(Background, GetsATenthOfTheSlotsAndItsWholeDeadline) {
+    route().priority = Priority::bulk;
+    always(answer(200, 10ms));
+    start();
+    const auto callers = offer({{}, {.background = true}}, 1000, 5ms);
+    EXPECT_NEAR(count(callers[1], "200"), 50, 5);
+    for (const Caller* caller : callers[1]) {
+        for (const Sent& sent : caller->sent) EXPECT_EQ(sent.dispatch.due - sent.at, 1s);
+    }
+}
+
+TEST_F(Background, UsesAnIdleRateInFullAndLeavesHalfTheBurstButKeepsATenth) {
+    upstream().max_concurrency.reset();
+    always({});
+    const RateLimitSettings rate{.count = 100, .burst = 10};
+    settings.budgets.push_back({.name = "quota", .rate_limits = {rate}});
+    route().rate_limits = {rate};
+    add_route("budgeted").budgets = {"quota"};
+    start();
+    for (const std::size_t route : {0U, 1U}) {
+        const Ask job{.route = route, .background = true};
+        EXPECT_NEAR(attempts(traffic(280, 7ms, job)), 201, 3);
+        EXPECT_GE(attempts(traffic(10, 0s, {.route = route})), 4);
+        run_for(2s);
+        const auto callers = offer({{.route = route}, job}, 600, 5ms);
+        EXPECT_NEAR(attempts(callers[1]), 33, 5);
+        EXPECT_LE(attempts(callers[0]) + attempts(callers[1]), 310);
+        run_for(2s);
+    }
+}
+
 struct RateLimit : testing::Test, Rig {};
 using Per = RateLimitSettings::Per;
 

@@ -30,6 +30,7 @@ struct Ask {
     bool has_idempotency_key = false;
     bool already_retried = false;
     std::uint64_t bytes = 0;
+    bool background = false;
 };
 
 // How a modelled endpoint treats one attempt. By default it answers 200 at once.
