@@ -25,9 +25,10 @@ stopbank_component(admin stopbank_gateway OpenSSL::Crypto)
 target_compile_definitions(stopbank_admin PUBLIC STOPBANK_VERSION="${PROJECT_VERSION}")
 
 stopbank_component(control stopbank_admin stopbank_discovery stopbank_store)
+stopbank_component(demo stopbank_control)
 
 find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(stopbank ${cli_sources})
-target_link_libraries(stopbank PRIVATE stopbank_control Boost::url CLI11::CLI11)
+target_link_libraries(stopbank PRIVATE stopbank_control stopbank_demo Boost::url CLI11::CLI11)
 stopbank_warnings(stopbank)

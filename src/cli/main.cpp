@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "demo/demo.hpp"
 
 namespace stopbank::cli {
 namespace {
@@ -51,6 +52,18 @@ struct Grammar {
         command.callback([this, file] { exit_status = check(*file); });
     }
 
+    void add_demo() {
+        const auto options = std::make_shared<demo::Options>();
+        CLI::App& command =
+            *app.add_subcommand("demo", "Flood and break a sample service, with and without protection");
+        command.add_option("--seconds", options->seconds, "How long it plays")
+            ->check(CLI::Range(8, 600))
+            ->capture_default_str();
+        command.add_flag("--keep-running", options->keep_running, "Repeat until Ctrl-C");
+        command.add_flag("--no-browser", options->no_browser, "Do not open the dashboard");
+        command.callback([options] { demo::run(*options); });
+    }
+
     CLI::App& add_admin_command(const char* name, const char* help,
                                 std::function<int(const AdminArguments&)> act) {
         const auto admin = std::make_shared<AdminArguments>();
@@ -80,6 +93,7 @@ struct Grammar {
         app.require_subcommand(0, 1);
         add_run();
         add_check();
+        add_demo();
         add_admin_command("status", "Show what a running gateway is doing", status);
         add_flags();
         add_admin_command("reload", "Make a running gateway read its file again", reload);

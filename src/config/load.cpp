@@ -66,6 +66,10 @@ Config load_file(const std::filesystem::path& file) {
     } catch (const BadValue& bad) {
         throw Invalid(fmt::format("{}: the file {}", file.string(), bad.what()));
     }
+    return load_text(bytes, file);
+}
+
+Config load_text(std::string_view bytes, const std::filesystem::path& file) {
     Faults faults(file.string());
     const Document document(bytes, faults);
     Reading reading{faults, Surroundings(std::filesystem::absolute(file).parent_path().string())};

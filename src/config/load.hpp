@@ -18,6 +18,8 @@ public:
 
 // Relative paths in the file are taken from the file's folder. Throws Invalid.
 Config load_file(const std::filesystem::path& file);
+// The text of a file that would be at this path.
+Config load_text(std::string_view bytes, const std::filesystem::path& file);
 
 // The options of `stopbank run` that stand in for a file, as typed.
 struct Options {

@@ -3,8 +3,18 @@
 #include <cstdio>
 
 namespace stopbank::control {
+namespace {
+
+bool muted = false;
+
+}  // namespace
+
+void mute_log() {
+    muted = true;
+}
 
 void log_line(std::string_view text) {
+    if (muted) return;
     std::string line = "stopbank: ";
     for (const unsigned char byte : text) {
         byte < ' ' || byte == 0x7f ? line += fmt::format("\\x{:02x}", byte) : line += static_cast<char>(byte);

@@ -29,6 +29,9 @@ public:
     // Throws std::runtime_error.
     explicit Node(Options options);
 
+    // Before `run`.
+    [[nodiscard]] const Ports& ports() const { return latest_.ports; }
+
     // Returns once the node has drained. Throws std::runtime_error if a takeover must be given up.
     void run() { loop_.run(); }
 
