@@ -13,8 +13,8 @@ stopbank_component(config Boost::headers fmt::fmt yaml-cpp)
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
 stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
 
-pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
-stopbank_component(store PkgConfig::sqlite fmt::fmt)
+pkg_check_modules(databases REQUIRED IMPORTED_TARGET sqlite3 libpq)
+stopbank_component(store stopbank_net PkgConfig::databases)
 
 stopbank_component(plan stopbank_policy)
 

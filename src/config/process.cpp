@@ -79,15 +79,15 @@ bool names_nothing(std::string_view written) {
     return trim(written).empty() || parse::switch_word(written) == false;
 }
 
-std::string store_file(std::string_view written, const Surroundings& surroundings) {
+std::string store_location(std::string_view written, const Surroundings& surroundings) {
     if (names_nothing(written)) return {};
     const std::string folded = lower(trim(written));
-    if (folded.starts_with("postgres://") || folded.starts_with("postgresql://")) {
-        throw BadSecret(
-            "names PostgreSQL, which is not supported by this version; give the path of a SQLite file");
+    if (trim(written).starts_with("postgres://") || trim(written).starts_with("postgresql://")) {
+        return std::string(trim(written));
     }
     if (contains(folded, "://") || folded == ":memory:" || parse::switch_word(folded)) {
-        throw BadSecret("is not a path; give the path of a SQLite file, as in stopbank.db");
+        throw BadSecret(
+            "is not a store; give the path of a SQLite file, as in stopbank.db, or a postgres:// URL");
     }
     return surroundings.resolve(parse::line(written));
 }
@@ -128,7 +128,8 @@ void read_process(const Mapping& top, Config& config) {
     if (const auto admin = top.get("admin")) config.admin = read_admin(*admin, bindings);
     top.read("workers", config.workers, worker_count);
     if (const auto store = top.get("store")) {
-        store->read(config.store, [&](auto text) { return store_file(text, store->reading().surroundings); });
+        store->read(config.store,
+                    [&](auto text) { return store_location(text, store->reading().surroundings); });
     }
     if (const auto log = top.get("access_log")) {
         log->read(config.access_log, [&](auto text) { return log_file(text, log->reading().surroundings); });

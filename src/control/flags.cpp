@@ -5,7 +5,10 @@
 namespace stopbank::control {
 
 Flags::Flags(store::Store* store, const Values& inherited) : store_(store), settings_(inherited) {
-    if (store_ != nullptr) settings_.merge(store_->flags());
+    if (store_ == nullptr) return;
+    const auto stored = std::make_shared<Values>();
+    store_->perform([stored](store::Transaction& work) { *stored = store::read_flags(work.database); });
+    settings_.merge(*stored);
 }
 
 void Flags::declare(const Values& declared) {
@@ -23,7 +26,10 @@ admin::FlagChange Flags::set(const std::string& name, std::optional<bool> enable
     if (enabled) settings_.emplace(name, *enabled);
     admin::FlagChange change{.enabled = apply(name, by)};
     try {
-        if (store_ != nullptr) store_->set_flag(name, enabled);
+        if (store_ != nullptr) {
+            store_->perform(
+                [=](store::Transaction& work) { store::write_flag(work.database, name, enabled); });
+        }
     } catch (const std::runtime_error& error) {
         change.store_error = error.what();
         log("flag {} will not survive a restart: {}", name, error.what());

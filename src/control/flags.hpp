@@ -7,6 +7,7 @@
 
 #include "admin/controls.hpp"
 #include "gateway/generation.hpp"
+#include "store/flags.hpp"
 #include "store/store.hpp"
 
 namespace stopbank::control {

@@ -42,7 +42,7 @@ Node::Node(Options& options, config::Config config)
     : options_(std::move(options)),
       descriptors_(raise_descriptor_limit()),
       workers_(config.workers ? *config.workers : usable_cores()),
-      store_(config.store.empty() ? nullptr : std::make_unique<store::Store>(config.store)),
+      store_(config.store.empty() ? nullptr : std::make_unique<store::Store>(config.store, log_line)),
       latest_{.ports = Ports::open(config, {}, options_.take_over)},
       flags_(store_.get(), flags_in(latest_.ports)),
       stage_timer_(loop_, [this] { check_staged(); }),

@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Gateway, Upstream  # noqa: E402
+from harness import Gateway, Postgres, Upstream  # noqa: E402
 
 
 class Scene:
@@ -66,3 +66,19 @@ def serve(launch):
             "routes": [{"upstream": "service"} | (route or {}) | each for each in routes],
         } | top)
     return start
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for all the tests of a process. A test that crashes it starts it again."""
+    server = Postgres()
+    yield server
+    server.dispose()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """The value of `store:` for an empty store of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "stopbank.db")
+    return request.getfixturevalue("postgres").new_store()

@@ -3,13 +3,14 @@
 from .client import Client
 from .gateway import BINARY, Gateway, command
 from .load import Load, at_once, in_background
+from .postgres import Postgres, sql
 from .programs import ROOT, program
 from .upstream import Gate, Upstream, reply, slow
 from .waiting import PATIENCE, Stopwatch, eventually, holds_for
 from .wire import Closed, Message, chunk, reserve_port
 
 __all__ = [
-    "BINARY", "PATIENCE", "ROOT", "Client", "Closed", "Gate", "Gateway", "Load", "Message", "Stopwatch",
-    "Upstream", "at_once", "chunk", "command", "eventually", "holds_for", "in_background", "program", "reply",
-    "reserve_port", "slow",
+    "BINARY", "PATIENCE", "ROOT", "Client", "Closed", "Gate", "Gateway", "Load", "Message", "Postgres",
+    "Stopwatch", "Upstream", "at_once", "chunk", "command", "eventually", "holds_for", "in_background",
+    "program", "reply", "reserve_port", "slow", "sql",
 ]

@@ -185,7 +185,6 @@ TEST(Faults, FeaturesOfLaterVersions) {
         {on_route("auth: {}"), "8:5:", says},
         {on_route("buffer: true"), "8:5:", says},
         {minimal + "fleet: {name: edge}", "8:1:", says},
-        {minimal + "store: postgres://db/x", "8:8:", says},
     });
 }
 

@@ -123,7 +123,7 @@ TEST(Substitution, NoErrorShowsASecret) {
              on_route("request_headers: {set: {Authorization:hunter2}}"),
              on_route("request_headers: {remove: \"Authorization: hunter2\"}"),
              with_source("endpoints: [\"https://me:hunter2@a.test\"]"),
-             minimal + "store: postgres://db?password=hunter2",
+             minimal + "store: mysql://db?password=hunter2",
              minimal + "admin: {address: :1, token:hunter2}",
              minimal + "admin: {address: :1, token: \"hunter2${\"}",
          }) {
