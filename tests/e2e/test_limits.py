@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, Stopwatch, chunk, eventually, slow
+from harness import BINARY, Gate, Stopwatch, chunk, eventually, slow
 
 
 @pytest.mark.parametrize("target, headers", [
@@ -95,6 +95,8 @@ def cpu_seconds(process):
 
 @pytest.mark.parametrize("limits", [None, {"max_connections": 1000}], ids=["by default", "promised more"])
 def test_running_out_of_descriptors_is_survived_without_spinning(upstream, launch, limits):
+    if limits and b"libubsan" in Path(BINARY).read_bytes():
+        pytest.skip("without a spare descriptor, UBSan takes every virtual call for an invalid one")
     gate = Gate()
     service = upstream(gate)
     gateway = launch({"limits": limits, "upstreams": {"service": {"endpoints": [service.address]}},
