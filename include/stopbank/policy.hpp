@@ -51,12 +51,13 @@ protected:
 
 class Route {
 public:
+    virtual ~Route() = default;
+
     [[nodiscard]] const RouteSettings& settings() const { return settings_; }
     [[nodiscard]] virtual RouteStatus status(TimePoint now) const = 0;
 
 protected:
     explicit Route(RouteSettings settings) : settings_(std::move(settings)) {}
-    ~Route() = default;
 
 private:
     RouteSettings settings_;
