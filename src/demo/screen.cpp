@@ -85,7 +85,7 @@ void Screen::heading(std::string_view text) const {
     say(styled(bold, text));
     std::string names;
     for (const Look& look : looks) names += fmt::format(" {:>{}}", look.name, look.name.size());
-    say(styled(faint, fmt::format("{:{}}{} answers/s  p99 ms", "", 11 + bar_cells, names)));
+    say(styled(faint, fmt::format("{:{}}{} answers/s p99 ms", "", 11 + bar_cells, names)));
 }
 
 void Screen::announce(std::size_t act) const {
@@ -127,7 +127,7 @@ void Screen::row(std::string_view side, Tally tally, Duration length) const {
     std::vector<Duration>& latencies = tally.latencies;
     std::ranges::sort(latencies);
     say(fmt::format(
-        "{} {:9.0f} {:>7}", line, static_cast<double>(latencies.size()) / to_seconds(length),
+        "{} {:9.0f} {:>6}", line, static_cast<double>(latencies.size()) / to_seconds(length),
         latencies.empty() ? "-" : std::to_string(milliseconds(latencies[latencies.size() * 99 / 100]))));
 }
 
