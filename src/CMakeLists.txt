@@ -2,12 +2,15 @@
 
 stopbank_component(policy)
 
-stopbank_component(net fmt::fmt Boost::headers Threads::Threads)
-stopbank_component(http stopbank_net)
+find_package(OpenSSL REQUIRED)
+stopbank_component(net fmt::fmt Boost::headers OpenSSL::SSL Threads::Threads)
+
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
+stopbank_component(http stopbank_net PkgConfig::nghttp2)
 
 # config
 find_package(yaml-cpp REQUIRED)
-stopbank_component(config Boost::headers fmt::fmt yaml-cpp)
+stopbank_component(config stopbank_net yaml-cpp)
 
 # discovery
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
@@ -20,8 +23,7 @@ stopbank_component(plan stopbank_policy)
 
 stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::json)
 
-find_package(OpenSSL REQUIRED)
-stopbank_component(admin stopbank_gateway OpenSSL::Crypto)
+stopbank_component(admin stopbank_gateway)
 target_compile_definitions(stopbank_admin PUBLIC STOPBANK_VERSION="${PROJECT_VERSION}")
 
 stopbank_component(control stopbank_admin stopbank_discovery stopbank_store)

@@ -149,6 +149,7 @@ struct EndpointSpec {
     std::string address;  // its identity: for the gateway, a numeric "ip:port" or "[ip]:port"
     std::string host;     // when not empty, the name that the instance expects to be called by
     std::uint32_t weight = 1;
+    std::string name;  // that the address was looked up by, if any
 
     auto operator<=>(const EndpointSpec&) const = default;
 };

@@ -41,7 +41,7 @@ private:
 
     void on_end(const http::Fields& /*trailers*/) override {
         timer_.cancel();
-        handle({*head_, body_, stream_.client()}, port_.access_, port_.controls_,
+        handle({*head_, body_, stream_.caller().address}, port_.access_, port_.controls_,
                [this, open = std::weak_ptr(open_)](const Response& response) {
                    if (!open.expired()) answer(response);
                });

@@ -16,6 +16,7 @@ json::value or_null(const std::optional<std::uint32_t>& number) {
 
 json::object describe(const gateway::Service& service, const DiscoveryView& discovery, TimePoint now) {
     const UpstreamStatus status = service.policy->status(now);
+    const char* connect_failure = service.stats->last_connect_failure();
     json::array endpoints;
     for (const EndpointStatus& endpoint : status.endpoints) {
         endpoints.push_back({{"address", endpoint.spec.address},
@@ -38,7 +39,9 @@ json::object describe(const gateway::Service& service, const DiscoveryView& disc
          {{"depth", status.queued},
           {"bytes", status.queued_bytes},
           {"oldest_seconds", to_seconds(status.oldest_wait)}}},
+        {"streams", service.streams->load()},
         {"retries_denied", status.retries_denied},
+        {"last_connect_error", connect_failure == nullptr ? json::value() : json::value(connect_failure)},
         {"discovery",
          {{"listed", discovery.listed},
           {"age_seconds", to_seconds(discovery.age)},

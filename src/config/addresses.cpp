@@ -12,7 +12,9 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr std::uint16_t http_port = 80;
+constexpr std::uint16_t https_port = 443;
 constexpr std::uint16_t dns_port = 53;
+constexpr std::size_t longest_socket_path = 107;
 // RFC 1035, section 2.3.4.
 constexpr std::size_t longest_name = 254;
 constexpr std::size_t longest_label = 63;
@@ -83,16 +85,29 @@ bool receives(const HostPort& listener, const HostPort& address) {
            (is_any(listener) && is_loopback(target) && is_ipv6(listener) == is_ipv6(target));
 }
 
+// "unix:80" is a host of that name.
+std::optional<HostPort> unix_socket(std::string_view written) {
+    constexpr std::string_view scheme = "unix:";
+    if (!written.starts_with(scheme) || is_number(written.substr(scheme.size()))) return std::nullopt;
+    std::string path = parse::line(written.substr(scheme.size()));
+    if (path.starts_with("///")) path.erase(0, 2);
+    if (!path.starts_with('/'))
+        throw BadValue("has a relative path; write it in full, as in unix:/run/app.sock");
+    if (path.size() > longest_socket_path)
+        throw BadValue("has a path longer than the 107 bytes that a socket's may be");
+    return HostPort{std::string(scheme) + path};
+}
+
 StaticEndpoint address_or_url(std::string_view written) {
     written = trim(written);
+    if (const auto socket = unix_socket(written)) return {*socket};
     const std::size_t separator = written.find("://");
     if (separator == npos) return {parse::host_and_port(written)};
 
     const std::string scheme = lower(written.substr(0, separator));
-    if (scheme == "https") {
-        throw BadValue("needs TLS, which is not supported by this version; use an http:// endpoint");
-    }
-    if (scheme != "http") throw BadValue("has an unknown scheme; write http://HOST or HOST:PORT");
+    const bool https = scheme == "https";
+    if (scheme != "http" && !https)
+        throw BadValue("has an unknown scheme; write http://HOST, https://HOST or HOST:PORT");
     written.remove_prefix(separator + 3);
     if (written.ends_with('/')) written.remove_suffix(1);
     if (contains(written, "@")) {
@@ -101,7 +116,7 @@ StaticEndpoint address_or_url(std::string_view written) {
     if (written.find_first_of("/?#") != npos) {
         throw BadSecret("has a path or a query; end it after the port, and give the route an add_prefix");
     }
-    return {.address = remote(written, http_port), .url = true};
+    return {.address = remote(written, https ? https_port : http_port), .url = true, .https = https};
 }
 
 }  // namespace
@@ -116,10 +131,12 @@ std::optional<std::string> numeric_host(std::string_view host) {
 }
 
 bool is_loopback(const HostPort& address) {
-    return address.host == "::1" || (address.host.starts_with("127.") && numeric_host(address.host));
+    return address.is_unix() || address.host == "::1" ||
+           (address.host.starts_with("127.") && numeric_host(address.host));
 }
 
 bool collide(const HostPort& one, const HostPort& other) {
+    if (one.is_unix()) return one == other;
     if (one.port == 0 || one.port != other.port || is_ipv6(one) != is_ipv6(other)) return false;
     return one.host == other.host || is_any(one) || is_any(other);
 }
@@ -147,6 +164,7 @@ HostPort host_and_port(std::string_view written) {
 }
 
 HostPort listen_address(std::string_view written) {
+    if (const auto socket = unix_socket(trim(written))) return *socket;
     const auto [host, port] = authority(written);
     if (!port) throw BadValue("has no port; write it as in 127.0.0.1:8080");
     if (host.empty()) return {"0.0.0.0", *port};

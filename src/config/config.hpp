@@ -9,15 +9,19 @@
 #include <variant>
 #include <vector>
 
+#include "net/network.hpp"
+#include "net/tls.hpp"
 #include "stopbank/settings.hpp"
 
 namespace stopbank::config {
 
 struct HostPort {
-    std::string host;  // a name, or a numeric address without brackets
+    std::string host;  // a name, a numeric address without brackets, or "unix:" and a path
     std::uint16_t port = 0;
 
+    [[nodiscard]] bool is_unix() const { return host.starts_with("unix:"); }
     [[nodiscard]] std::string text() const {
+        if (is_unix()) return host;
         return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + std::to_string(port);
     }
     bool operator==(const HostPort&) const = default;
@@ -26,6 +30,8 @@ struct HostPort {
 // The host is numeric. Port 0 asks the system for one.
 struct Listener {
     HostPort address;
+    std::shared_ptr<const net::TlsContext> tls;
+    bool redirects = false;  // to HTTPS, and serves nothing else
 };
 
 struct Admin {
@@ -36,6 +42,7 @@ struct Admin {
 struct Limits {
     std::optional<std::uint32_t> max_connections;  // absent: what the descriptor limit has room for
     std::uint32_t max_header_bytes = 64U << 10U;
+    std::uint32_t max_streams = 1000;  // on one HTTP/2 connection
     Duration header_timeout = std::chrono::seconds(10);
     Duration keep_alive = std::chrono::seconds(75);    // a caller's connection between requests
     Duration idle_timeout = std::chrono::seconds(60);  // a body that makes no progress
@@ -50,6 +57,7 @@ struct StaticEndpoint {
     HostPort address;
     bool url = false;  // written as a URL: it is called by its own name, and told nothing of the caller
     std::uint32_t weight = 1;
+    bool https = false;
 
     bool operator==(const StaticEndpoint&) const = default;
 };
@@ -114,7 +122,8 @@ struct Discovery {
 
 struct HealthCheck {
     std::string path;
-    std::string host;  // empty: the endpoint's own name or address
+    std::optional<std::string> grpc;  // in place of a path: a service, or empty for the whole server
+    std::string host;                 // empty: the endpoint's own name or address
     Duration every = std::chrono::seconds(2);
     Duration timeout = std::chrono::seconds(1);
     std::uint32_t rise = 2;
@@ -123,8 +132,21 @@ struct HealthCheck {
     bool operator==(const HealthCheck&) const = default;
 };
 
+struct UpstreamTls {
+    std::shared_ptr<const net::TlsContext> context;
+    std::string server_name;  // empty: the endpoint's own name or address
+    std::string identity;     // equal for contexts that were made from the same settings and files
+
+    bool operator==(const UpstreamTls& other) const {
+        return server_name == other.server_name && identity == other.identity;
+    }
+};
+
 struct Upstream {
     UpstreamSettings policy;
+    bool http2 = false;
+    std::optional<UpstreamTls> tls;
+    std::uint32_t max_streams = 10'000;  // WebSockets and long streams
     Discovery discovery;
     Duration connect_timeout = std::chrono::seconds(1);
     Duration keep_alive = std::chrono::seconds(30);  // an idle pooled connection
@@ -184,6 +206,7 @@ struct Route {
     std::string add_prefix;            // starts with "/", no trailing "/"
     std::optional<std::uint64_t> max_body_bytes;
     std::optional<Duration> idle_timeout;  // absent: the one in Limits
+    bool streaming = false;
     HeaderEdits request_headers;
     HeaderEdits response_headers;
     std::optional<CachedFallback> cached_fallback;
@@ -199,6 +222,7 @@ struct Config {
     std::string access_log;                // a file, or "-" for standard output; empty: none
     Limits limits;
     Drain drain;
+    std::vector<net::Network> trusted_proxies;
     std::string tenant_header;  // empty: the client's address is the tenant
     std::map<std::string, double, std::less<>> tenant_weights;
     std::map<std::string, bool, std::less<>> flags;

@@ -20,7 +20,8 @@ public:
             value.fault(fmt::format("is already taken by the address on line {}; choose another port", line));
             return std::nullopt;
         }
-        if (address->port != 0) by_port_[address->port].emplace_back(*address, value.line());
+        if (address->port != 0 || address->is_unix())
+            by_port_[address->port].emplace_back(*address, value.line());
         return address;
     }
 
@@ -33,12 +34,29 @@ private:
     std::map<std::uint16_t, std::vector<std::pair<HostPort, std::uint32_t>>> by_port_;
 };
 
-std::optional<HostPort> read_listener(const Value& value, Bindings& bindings) {
-    if (!value.is_mapping()) return bindings.read(value);
-    const Mapping listener(value);
-    listener.unsupported("tls");
-    listener.unsupported("redirect");
-    return bindings.read(listener);
+std::optional<Listener> read_listener(const Value& value, Bindings& bindings) {
+    Listener listener;
+    std::optional<HostPort> address;
+    if (value.is_mapping()) {
+        const Mapping mapping(value);
+        address = bindings.read(mapping);
+        if (const auto tls = mapping.get("tls")) listener.tls = read_listener_tls(*tls);
+        mapping.read("redirect", listener.redirects, parse::one_of<bool>({{"https", true}, {"off", false}}));
+        if (listener.redirects && mapping.has("tls")) {
+            mapping.conflict({"redirect", "tls"},
+                             "would send callers back here for ever; put it on a listener without tls");
+        }
+    } else {
+        address = bindings.read(value);
+    }
+    if (!address) return std::nullopt;
+    listener.address = *address;
+    return listener;
+}
+
+net::Network network(std::string_view written) {
+    if (const auto parsed = net::Network::parse(trim(written))) return *parsed;
+    throw BadValue("is not a network; write an IP address, a range such as 10.0.0.0/8, or unix");
 }
 
 std::string admin_token(std::string_view written) {
@@ -106,6 +124,7 @@ void read_limits(const Mapping& mapping, Limits& limits) {
     };
     mapping.read("max_connections", limits.max_connections, parse::count);
     mapping.read("max_header_bytes", limits.max_header_bytes, header_bytes);
+    mapping.read("max_streams", limits.max_streams, parse::count);
     mapping.read("header_timeout", limits.header_timeout, parse::timeout);
     mapping.read("keep_alive", limits.keep_alive, parse::timeout);
     mapping.read("idle_timeout", limits.idle_timeout, parse::timeout);
@@ -122,7 +141,7 @@ void read_process(const Mapping& top, Config& config) {
     Bindings bindings;
     if (const auto listen = top.require("listen", "127.0.0.1:8080")) {
         for (const Value& item : listen->some_items(short_list)) {
-            if (const auto address = read_listener(item, bindings)) config.listen.push_back({*address});
+            if (const auto listener = read_listener(item, bindings)) config.listen.push_back(*listener);
         }
     }
     if (const auto admin = top.get("admin")) config.admin = read_admin(*admin, bindings);
@@ -134,6 +153,7 @@ void read_process(const Mapping& top, Config& config) {
     if (const auto log = top.get("access_log")) {
         log->read(config.access_log, [&](auto text) { return log_file(text, log->reading().surroundings); });
     }
+    top.read_list("trusted_proxies", config.trusted_proxies, network, 1000);
     if (const auto limits = top.get("limits")) read_limits(Mapping(*limits), config.limits);
     if (const auto drain = top.get("drain")) read_drain(Mapping(*drain), config.drain);
 }

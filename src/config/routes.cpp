@@ -90,6 +90,7 @@ void read_forwarding(const Mapping& mapping, Route& route) {
     mapping.read("add_prefix", route.add_prefix, parse::path_prefix);
     mapping.read("max_body", route.max_body_bytes, parse::Size{});
     mapping.read("idle_timeout", route.idle_timeout, parse::timeout);
+    mapping.read("streaming", route.streaming, parse::boolean);
     if (const auto edits = mapping.get("request_headers")) {
         route.request_headers = read_header_edits(*edits, Direction::request);
     }

@@ -56,7 +56,8 @@ struct Declared {
     Names flags{"flag"};
     Names budgets{"budget"};
     Names upstreams{"upstream"};
-    std::map<std::string, Resilience, std::less<>> resilience;  // by upstream
+    std::map<std::string, Resilience, std::less<>> resilience;                   // by upstream
+    std::map<std::string, std::shared_ptr<const net::TlsContext>> tls_contexts;  // by identity
 };
 
 // process.cpp
@@ -72,6 +73,12 @@ QueueSettings read_queue(const Value& value);
 
 // upstreams.cpp
 Upstream read_upstream(const Value& value, const std::vector<Listener>& listeners, Declared& declared);
+
+// tls.cpp
+std::shared_ptr<const net::TlsContext> read_listener_tls(const Value& value);
+// `implied` is for an upstream whose endpoints are https:// URLs.
+std::optional<UpstreamTls> read_upstream_tls(const Value& upstream, const std::optional<Value>& value,
+                                             bool implied, Declared& declared);
 
 // discovery.cpp
 Discovery read_discovery(const Mapping& upstream, const std::vector<Listener>& listeners);

@@ -5,13 +5,28 @@
 namespace stopbank::config {
 namespace {
 
-void read_protocol(const Mapping& upstream) {
-    if (const auto protocol = upstream.get("protocol")) {
-        protocol->as([](std::string_view text) {
-            if (parse::index_of(text, {"http1", "http2"}) == 0) return true;
-            throw BadValue("is not supported by this version; write http1");
-        });
+void read_transport(const Value& value, const Mapping& mapping, Upstream& upstream, Declared& declared) {
+    mapping.read("protocol", upstream.http2, parse::one_of<bool>({{"http1", false}, {"http2", true}}));
+    mapping.read("max_streams", upstream.max_streams, parse::count);
+    const auto* written = std::get_if<StaticSource>(&upstream.discovery.source);
+    const auto has_url = [&](bool https) {
+        return written != nullptr && std::ranges::any_of(written->endpoints, [&](const auto& one) {
+                   return one.url && one.https == https;
+               });
+    };
+    upstream.tls = read_upstream_tls(value, mapping.get("tls"), has_url(true), declared);
+    if (upstream.tls && has_url(false)) {
+        mapping.conflict({"endpoints", "tls"},
+                         "has an http:// URL in an upstream that uses TLS; write https:// for all");
     }
+}
+
+std::string grpc_service(std::string_view written) {
+    if (parse::switch_word(written) == false) throw BadValue("is off; remove it, and give a path");
+    if (trim(written).empty() || parse::switch_word(written)) return {};
+    if (!is_word(written, "._-/") || written.size() > 127)
+        throw BadValue("is not a service's name; write it as in bank.Accounts");
+    return std::string(written);
 }
 
 void read_concurrency(const Mapping& upstream, UpstreamSettings& policy) {
@@ -34,7 +49,12 @@ HealthCheck read_health_check(const Value& value) {
         return check;
     }
     const Mapping mapping(value);
-    mapping.require("path", check.path, parse::request_target, "/healthz");
+    mapping.read("path", check.path, parse::request_target);
+    mapping.read("grpc", check.grpc, grpc_service);
+    if (mapping.has("path") == mapping.has("grpc")) {
+        mapping.conflict({"grpc", "path"},
+                         "needs one thing to ask for; give either path: /healthz or grpc: true");
+    }
     mapping.read("host", check.host, parse::host_header);
     mapping.read("every", check.every, parse::timeout);
     mapping.read("timeout", check.timeout, parse::timeout);
@@ -51,7 +71,7 @@ Upstream read_upstream(const Value& value, const std::vector<Listener>& listener
     UpstreamSettings& policy = upstream.policy;
     policy.name = value.key();
     upstream.discovery = read_discovery(mapping, listeners);
-    read_protocol(mapping);
+    read_transport(value, mapping, upstream, declared);
     mapping.read("connect_timeout", upstream.connect_timeout, parse::timeout);
     mapping.read("keep_alive", upstream.keep_alive, parse::duration);
     read_concurrency(mapping, policy);
@@ -62,7 +82,10 @@ Upstream read_upstream(const Value& value, const std::vector<Listener>& listener
     if (const auto check = mapping.get("health_check")) upstream.health_check = read_health_check(*check);
     policy.health_checked = upstream.health_check.has_value();
     declared.resilience[policy.name].overlay(mapping);
-    mapping.unsupported("tls");
+    if (upstream.health_check && upstream.health_check->grpc && !upstream.http2) {
+        mapping.conflict({"health_check", "protocol"},
+                         "asks by gRPC, which needs protocol: http2 on the upstream");
+    }
     return upstream;
 }
 

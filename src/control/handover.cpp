@@ -100,7 +100,7 @@ net::ListeningSocket open_door(const std::string& address) {
 class Doorman::Successor final : public net::Retirable, private net::Socket::Listener {
 public:
     Successor(Doorman& doorman, net::Descriptor connection)
-        : doorman_(doorman), socket_(doorman.loop_, *this) {
+        : doorman_(doorman), socket_(doorman.loop_, this) {
         socket_.adopt(std::move(connection));
     }
 

@@ -5,6 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "gateway/grpc.hpp"
+#include "gateway/origins.hpp"
+
 namespace stopbank::control {
 namespace {
 
@@ -13,6 +16,15 @@ constexpr Duration first_check_spacing = std::chrono::microseconds(200);
 // Either way, so that neither endpoints nor replicas fall into step.
 constexpr double jitter = 0.2;
 
+// Each message of grpc.health.v1 has one field. The service's name is short enough for its length to fit a
+// byte.
+constexpr std::string_view grpc_serving("\0\0\0\0\2\x08\1", 7);
+
+std::string grpc_question(const std::string& service) {
+    const auto size = static_cast<unsigned char>(service.size());
+    return std::string{0, 0, 0, 0, static_cast<char>(size + 2), '\x0a', static_cast<char>(size)} + service;
+}
+
 }  // namespace
 
 class HealthChecks::Watch final : private http::Stream::Listener {
@@ -20,8 +32,7 @@ public:
     Watch(HealthChecks& checks, EndpointSpec endpoint, Duration delay)
         : checks_(checks),
           endpoint_(std::move(endpoint)),
-          origin_(std::make_shared<http::Origin>(
-              checks.client_, net::Address::parse(endpoint_.address).value_or(net::Address()))),
+
           timer_(checks.loop_, [this] { stream_ == nullptr ? start() : on_timeout(); }) {
         timer_.set(checks.loop_.now() + delay);
     }
@@ -37,6 +48,8 @@ private:
     void start() {
         status_ = 0;
         sent_ = false;
+        body_.clear();
+        origin_ = gateway::new_origin(checks_.client_, endpoint_, *checks_.transport_);
         stream_ = &origin_->open(*this, http::Reuse::none, Duration::zero());
         timer_.set(checks_.loop_.now() + checks_.settings_.timeout);
     }
@@ -45,23 +58,34 @@ private:
         if (std::exchange(sent_, true)) return;
         const config::HealthCheck& settings = checks_.settings_;
         http::Head head{.method = "GET", .target = settings.path, .authority = settings.host};
-        if (head.authority.empty())
-            head.authority = endpoint_.host.empty() ? endpoint_.address : endpoint_.host;
+        if (head.authority.empty()) head.authority = gateway::own_authority(endpoint_);
         head.fields.add("User-Agent", "stopbank-health-check");
+        grpc_ = settings.grpc.has_value();
+        if (grpc_) {
+            head.method = "POST";
+            head.target = "/grpc.health.v1.Health/Check";
+            head.has_body = head.accepts_trailers = true;
+            head.fields.add(http::Token::content_type, gateway::grpc::content_type);
+        }
         stream_->send_head(head);
+        if (grpc_) stream_->send_body(grpc_question(*settings.grpc));
         stream_->send_end({});
     }
 
     void on_head(http::Head& head) override { status_ = head.status; }
-    void on_body(std::string_view /*bytes*/) override {}
-    void on_end(const http::Fields& /*trailers*/) override {
-        judge(status_ >= 200 && status_ < 400 ? "" : fmt::format("it answered {}", status_));
+    void on_body(std::string_view bytes) override {
+        body_ += bytes.substr(0, grpc_serving.size() + 1 - body_.size());
+    }
+    void on_end(const http::Fields& trailers) override {
+        if (status_ < 200 || status_ >= 400) return judge(fmt::format("it answered {}", status_));
+        const bool serving = body_ == grpc_serving && trailers.find(http::Token::grpc_status) == "0";
+        judge(!grpc_ || serving ? "" : "it does not say SERVING");
     }
     void on_fault(const http::Fault& fault) override { judge(fault.text); }
 
     void on_broken(http::Breakage breakage) override {
         if (breakage == http::Breakage::shortage) return rest();
-        judge(breakage == http::Breakage::unreachable ? "it cannot be reached" : "it closed the connection");
+        judge(breakage == http::Breakage::unreachable ? origin_->last_failure() : "it closed the connection");
     }
 
     void on_timeout() {
@@ -93,7 +117,9 @@ private:
     net::Timer timer_;
     http::Stream* stream_ = nullptr;
     bool sent_ = false;
+    bool grpc_ = false;
     unsigned status_ = 0;
+    std::string body_;  // its first bytes
     std::optional<bool> healthy_;
     std::uint32_t dissent_ = 0;  // results in a row that contradict the verdict
 };

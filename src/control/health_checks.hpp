@@ -23,7 +23,10 @@ public:
     HealthChecks(net::Loop& loop, http::Client& client, OnVerdict on_verdict);
     ~HealthChecks();
 
-    void configure(config::HealthCheck settings) { settings_ = std::move(settings); }
+    void configure(config::HealthCheck settings, std::shared_ptr<const http::Transport> transport) {
+        settings_ = std::move(settings);
+        transport_ = std::move(transport);
+    }
     void set_endpoints(const std::vector<EndpointSpec>& endpoints);
     // Some endpoint is healthy, or every one has been judged.
     [[nodiscard]] bool conclusive() const;
@@ -35,6 +38,7 @@ private:
     http::Client& client_;
     OnVerdict on_verdict_;
     config::HealthCheck settings_;
+    std::shared_ptr<const http::Transport> transport_;
     Random random_;
     std::map<std::string, std::unique_ptr<Watch>> watches_;
 };

@@ -7,7 +7,7 @@ namespace stopbank::control {
 void Membership::configure(const gateway::Service& service) {
     name_ = service.config->policy.name;
     upstream_ = service.policy;
-    configure_checks(service.config->health_check);
+    configure_checks(service);
     if (source_ != service.config->discovery) follow(service.config->discovery);
 }
 
@@ -25,7 +25,8 @@ void Membership::follow(const config::Discovery& source) {
         });
 }
 
-void Membership::configure_checks(const std::optional<config::HealthCheck>& settings) {
+void Membership::configure_checks(const gateway::Service& service) {
+    const auto& settings = service.config->health_check;
     const std::vector<EndpointSpec> endpoints = endpoints_.value_or(std::vector<EndpointSpec>());
     if (settings) {
         if (!checks_) {
@@ -33,7 +34,7 @@ void Membership::configure_checks(const std::optional<config::HealthCheck>& sett
                                                      std::bind_front(&Membership::on_verdict, this));
             checks_->set_endpoints(endpoints);
         }
-        checks_->configure(*settings);
+        checks_->configure(*settings, service.transport);
     } else if (std::exchange(checks_, nullptr)) {
         for (const EndpointSpec& endpoint : endpoints)
             upstream_->set_healthy(endpoint.address, true, surroundings_.loop.now());

@@ -34,7 +34,7 @@ public:
 
 private:
     void follow(const config::Discovery& source);
-    void configure_checks(const std::optional<config::HealthCheck>& settings);
+    void configure_checks(const gateway::Service& service);
     void on_listing(const discovery::Listing& listing);
     void on_verdict(const std::string& address, std::string_view cause, bool first);
     void try_to_settle();

@@ -96,12 +96,10 @@ void Node::put_in_force() {
     staged_until_ = never;
     latest_.ports.inherited_note.clear();
     const Setup before = std::exchange(in_force_, latest_);
-    std::vector<net::ListeningSocket> sockets;
     for (const auto& port : in_force_.ports.callers) {
-        sockets.push_back(port->socket);
         if (before.generation && !port->doorman) log("listening on {}", port->address);
     }
-    crew_.serve(in_force_.generation, sockets);
+    crew_.serve(in_force_.generation, in_force_.ports.listeners(in_force_.generation->config()));
     open_admin();
     for (const auto& port : in_force_.ports.all()) {
         dismiss(std::move(port->predecessor));

@@ -50,6 +50,20 @@ Ports Ports::open(const config::Config& config, const Ports& earlier, bool take_
     return ports;
 }
 
+std::vector<gateway::Listener> Ports::listeners(const config::Config& config) const {
+    std::uint16_t tls_port = 0;
+    for (std::size_t index = 0; index < callers.size() && tls_port == 0; ++index) {
+        const auto address = net::Address::of_socket(callers[index]->socket->get());
+        if (config.listen[index].tls && !address.is_unix()) tls_port = address.port();
+    }
+    std::vector<gateway::Listener> all;
+    for (const config::Listener& listener : config.listen) {
+        const auto redirect_port = listener.redirects ? std::optional(tls_port) : std::nullopt;
+        all.push_back({callers[all.size()]->socket, {listener.tls, redirect_port}});
+    }
+    return all;
+}
+
 std::vector<std::shared_ptr<Port>> Ports::all() const {
     std::vector<std::shared_ptr<Port>> ports = callers;
     if (admin) ports.insert(ports.begin(), admin);

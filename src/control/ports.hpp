@@ -8,6 +8,7 @@
 
 #include "config/config.hpp"
 #include "control/handover.hpp"
+#include "gateway/crew.hpp"
 
 namespace stopbank::control {
 
@@ -29,6 +30,8 @@ struct Ports {
     static Ports open(const config::Config& config, const Ports& earlier, bool take_over);
 
     [[nodiscard]] std::vector<std::shared_ptr<Port>> all() const;
+    // For the configuration that they were opened for.
+    [[nodiscard]] std::vector<gateway::Listener> listeners(const config::Config& config) const;
     [[nodiscard]] bool inherited() const { return !inherited_note.empty(); }
 };
 

@@ -101,8 +101,8 @@ std::vector<EndpointSpec> Roster::merge() const {
         if (addresses.empty() || target.priority > priority) continue;
         if (target.priority < std::exchange(priority, target.priority)) endpoints.clear();
         for (const std::string& address : addresses) {
-            endpoints.push_back(
-                {config::HostPort{address, target.port}.text(), target.authority, target.weight});
+            endpoints.push_back({config::HostPort{address, target.port}.text(), target.authority,
+                                 target.weight, target.named ? target.host : ""});
         }
     }
     // Of two entries for one address, the heavier stays.

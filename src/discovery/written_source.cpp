@@ -5,10 +5,9 @@
 namespace stopbank::discovery {
 namespace {
 
-std::string authority(const config::HostPort& address) {
-    constexpr std::uint16_t http_port = 80;
-    std::string text = address.text();
-    if (address.port == http_port) text.resize(text.rfind(':'));
+std::string authority(const config::StaticEndpoint& endpoint) {
+    std::string text = endpoint.address.text();
+    if (endpoint.address.port == (endpoint.https ? 443 : 80)) text.resize(text.rfind(':'));
     return text;
 }
 
@@ -17,12 +16,13 @@ std::string authority(const config::HostPort& address) {
 Answer written_answer(const config::StaticSource& settings) {
     Answer answer{.standing = true};
     for (const auto& endpoint : settings.endpoints) {
-        const auto numeric = canonical_address(endpoint.address.host);
+        const auto numeric =
+            endpoint.address.is_unix() ? endpoint.address.host : canonical_address(endpoint.address.host);
         answer.targets.push_back({.host = numeric.value_or(endpoint.address.host),
                                   .named = !numeric,
                                   .port = endpoint.address.port,
                                   .weight = endpoint.weight,
-                                  .authority = endpoint.url ? authority(endpoint.address) : ""});
+                                  .authority = endpoint.url ? authority(endpoint) : ""});
     }
     return answer;
 }

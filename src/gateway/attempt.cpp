@@ -1,6 +1,7 @@
 #include "gateway/attempt.hpp"
 
 #include "gateway/exchange.hpp"
+#include "gateway/grpc.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
 
@@ -11,20 +12,11 @@ namespace {
 constexpr std::size_t max_drained_bytes = std::size_t{64} << 10U;
 constexpr Duration drain_time = std::chrono::seconds(1);
 
-Reply summary_of(const http::Head& head) {
-    Reply reply{.status = head.status};
-    if (head.status < 400) return reply;
-    if (const auto wait = head.fields.find(http::Token::retry_after)) {
-        reply.retry_after = http::parse_retry_after(*wait, std::time(nullptr));
-    }
-    reply.retry_forbidden = http::same_text(head.fields.find(http::Token::stopbank_retry).value_or(""), "no");
-    return reply;
-}
-
 Failure failure_of(http::Breakage breakage) {
     switch (breakage) {
         case http::Breakage::unreachable: return Failure::connect;
         case http::Breakage::stale: return Failure::stale;
+        case http::Breakage::refused: return Failure::unseen;
         case http::Breakage::shortage: return Failure::local;
         case http::Breakage::gone: break;
     }
@@ -41,9 +33,10 @@ void Attempt::open(Exchange& exchange, const PinnedGeneration& generation, Endpo
     generation_ = generation;
     endpoint_ = &endpoint;
     plan_ = plan;
-    sent_ = sent_whole_ = answered_ = false;
+    sent_ = sent_whole_ = answered_ = verdict_follows_ = false;
     const config::Upstream& upstream = *plan.service->config;
-    stream_ = &shop_.origins.of(endpoint).open(*this, plan.reuse, upstream.keep_alive);
+    origin_ = &shop_.origins.of(endpoint, plan.service->transport);
+    stream_ = &origin_->open(*this, plan.reuse, upstream.keep_alive);
     if (congested()) timer_.set(shop_.loop.now() + upstream.connect_timeout);
 }
 
@@ -79,6 +72,31 @@ void Attempt::cut() {
     release();
 }
 
+Reply Attempt::summary_of(const http::Head& head) const {
+    Reply reply{.status = head.status};
+    if (plan_.grpc && head.status == 200)
+        reply = grpc_reply(head.fields).value_or(Reply{.verdict_follows = true});
+    if (reply.status < 400) return reply;
+    if (const auto wait = head.fields.find(http::Token::retry_after)) {
+        reply.retry_after = http::parse_retry_after(*wait, std::time(nullptr));
+    }
+    reply.retry_forbidden |=
+        http::same_text(head.fields.find(http::Token::stopbank_retry).value_or(""), "no");
+    return reply;
+}
+
+std::optional<Reply> Attempt::grpc_reply(const http::Fields& fields) const {
+    const TimePoint now = shop_.loop.now();
+    return grpc::reply_in(fields,
+                          plan_.callers_end - now <= (now - sent_at_) / 10 + std::chrono::milliseconds(2));
+}
+
+void Attempt::give_verdict(const Reply& reply) {
+    verdict_follows_ = false;
+    permit_.on_verdict(reply, shop_.loop.now());
+    if (exchange_ != nullptr) exchange_->on_verdict(reply);
+}
+
 void Attempt::on_head(http::Head& head) {
     if (head.informational()) {
         if (exchange_ != nullptr) exchange_->on_interim(head);
@@ -92,8 +110,10 @@ void Attempt::on_head(http::Head& head) {
         plan_.writes_to.reset();
     }
     note_write();
-    if (exchange_ != nullptr) return exchange_->on_reply(*this, head, summary_of(head));
-    permit_.on_late_reply(summary_of(head), now);
+    const Reply reply = summary_of(head);
+    verdict_follows_ = reply.verdict_follows;
+    if (exchange_ != nullptr) return exchange_->on_reply(*this, head, reply);
+    permit_.on_late_reply(reply, now);
     drain(nullptr);
 }
 
@@ -106,6 +126,8 @@ void Attempt::on_body(std::string_view bytes) {
 
 void Attempt::on_end(const http::Fields& trailers) {
     if (copy_) copy_->whole = true;
+    // gRPC-Web puts its status in the body, where it is not looked for.
+    if (verdict_follows_) give_verdict(grpc_reply(trailers).value_or(Reply()));
     if (exchange_ != nullptr) exchange_->on_reply_end(*this, trailers);
     release();
 }
@@ -116,9 +138,19 @@ void Attempt::on_fault(const http::Fault& /*fault*/) {
 
 void Attempt::on_broken(http::Breakage breakage) {
     if (breakage == http::Breakage::shortage) shop_.client.close_some_idle_connections();
-    if (breakage == http::Breakage::unreachable) plan_.service->stats->of(shop_.index).connect_failures.add();
+    if (breakage == http::Breakage::unreachable) count_connect_failure(origin_->last_failure());
+    fail(failure_of(breakage));
+}
+
+void Attempt::count_connect_failure(const char* cause) {
+    plan_.service->stats->of(shop_.index).connect_failures.add();
+    plan_.service->stats->note_connect_failure(cause);
+}
+
+void Attempt::fail(Failure failure) {
+    if (verdict_follows_) give_verdict({.status = 502});
     note_write();
-    if (exchange_ != nullptr) exchange_->on_failure(*this, failure_of(breakage));
+    if (exchange_ != nullptr) exchange_->on_failure(*this, failure);
     release();
 }
 
@@ -128,8 +160,10 @@ void Attempt::on_writable() {
 
 // With an exchange, the timer runs only while connecting.
 void Attempt::on_timer() {
+    if (sent_) return cut();
     stream_->reset();
-    on_broken(sent_ ? http::Breakage::gone : http::Breakage::unreachable);
+    count_connect_failure("the connection was not established in time");
+    fail(Failure::connect);
 }
 
 // Called whenever the write may have taken effect since the last call.

@@ -21,6 +21,8 @@ public:
         Track track = 0;
         const Service* service = nullptr;
         http::Reuse reuse = http::Reuse::any;
+        bool grpc = false;
+        TimePoint callers_end = never;           // when a gRPC caller gives up
         std::optional<std::uint64_t> writes_to;  // the cached resource that the request may change
     };
 
@@ -54,17 +56,24 @@ private:
     void on_writable() override;
     void on_timer();
 
+    [[nodiscard]] Reply summary_of(const http::Head& head) const;
+    [[nodiscard]] std::optional<Reply> grpc_reply(const http::Fields& fields) const;
+    void give_verdict(const Reply& reply);
+    void count_connect_failure(const char* cause);
+    void fail(Failure failure);
     void note_write();
     void release();
 
     Workshop& shop_;
     Exchange* exchange_ = nullptr;
+    http::Origin* origin_ = nullptr;  // alive as long as the stream
     http::Stream* stream_ = nullptr;
     const Endpoint* endpoint_ = nullptr;
     Plan plan_;
     bool sent_ = false;
     bool sent_whole_ = false;
     bool answered_ = false;
+    bool verdict_follows_ = false;
     std::uint32_t drained_bytes_ = 0;
     TimePoint sent_at_;
     PinnedGeneration generation_;  // outlives the permit

@@ -51,6 +51,8 @@ Directives directives_of(const http::Fields& fields) {
 
 template <class Visit>
 void for_each_varied(const http::Head& reply, Visit visit) {
+    // Many servers compress without saying so in Vary.
+    if (reply.fields.find("Content-Encoding")) visit("Accept-Encoding");
     for (const http::Field& field : reply.fields) {
         if (field.token == Token::vary)
             http::for_each_member(field.value, [&](auto name, auto) { visit(name); });

@@ -2,7 +2,9 @@
 
 #include <fmt/compile.h>
 
+#include "gateway/grpc.hpp"
 #include "gateway/json_text.hpp"
+#include "gateway/origins.hpp"
 #include "http/values.hpp"
 
 namespace stopbank::gateway {
@@ -50,6 +52,15 @@ constexpr Wording wording_of(Refusal reason, bool timed_out) {
     return {};
 }
 
+bool worth_waiting(unsigned status) {
+    return status == 503 || status == 429;
+}
+
+// Never zero, which some read as no limit.
+std::uint64_t milliseconds_down(Duration duration) {
+    return static_cast<std::uint64_t>(std::max<Duration::rep>(duration / 1ms, 1));
+}
+
 std::uint64_t seconds_up(Duration duration) {
     return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::seconds>(duration).count());
 }
@@ -80,38 +91,49 @@ std::optional<std::uint64_t> forwards_left(const http::Head& request) {
     return http::whole_number(*count);
 }
 
-const http::Head& Composer::upstream_request(const http::Head& request, const ServedRoute& route,
-                                             const Dispatch& dispatch, std::string_view client,
-                                             TimePoint now) {
+const http::Head& Composer::upstream_request(const http::Head& request, const Forwarding& forwarding) {
+    const auto& [route, provenance, dispatch, now, grpc_due] = forwarding;
     head_ = request;
     http::Fields& fields = head_.fields;
-    // The gateway answers an expectation itself.
-    fields.remove(
-        token_set(Token::expect, Token::x_forwarded_for, Token::x_forwarded_host, Token::x_forwarded_proto));
     const EndpointSpec& endpoint = dispatch.endpoint->spec();
-    if (endpoint.host.empty()) {
-        describe_caller(request, client);
-        if (head_.authority.empty()) head_.authority = endpoint.address;
-    } else {
-        head_.authority = endpoint.host;
+    const bool third_party = !endpoint.host.empty();
+    // The gateway answers an expectation itself.
+    fields.remove(token_set(Token::expect, Token::x_forwarded_for));
+    if (third_party || provenance.trust != Trust::trusted) {
+        fields.remove(
+            token_set(Token::x_forwarded_host, Token::x_forwarded_proto, Token::x_forwarded_client_cert));
     }
+    if (!third_party) describe_caller(request, provenance);
+    if (third_party || head_.authority.empty()) head_.authority = own_authority(endpoint);
     if (const auto left = forwards_left(request)) {
         replace(fields, Token::max_forwards, (forwards_ = Digits(*left - 1)).view());
     }
     if (route.reshapes) reshape(*route.config);
-    state_time_left(dispatch.due - now);
+    state_time_left(dispatch.due - now, grpc_due - now);
     if (dispatch.number > 1) replace(fields, Token::x_attempt, (attempt_ = Digits(dispatch.number)).view());
     return head_;
 }
 
-void Composer::describe_caller(const http::Head& request, std::string_view client) {
-    if (request.fields.has(Token::x_forwarded_for)) {
+// What a trusted proxy has said stands.
+void Composer::describe_caller(const http::Head& request, const Provenance& provenance) {
+    const http::Caller& caller = *provenance.caller;
+    http::Fields& fields = head_.fields;
+    std::string_view hops = caller.address;
+    if (request.fields.has(Token::x_forwarded_for) && provenance.trust != Trust::untrusted) {
         forwarded_for_ = request.fields.combined(name_of(Token::x_forwarded_for)).value_or("");
-        client = forwarded_for_.append(forwarded_for_.empty() ? "" : ", ").append(client);
+        hops = forwarded_for_.append(forwarded_for_.empty() ? "" : ", ").append(caller.address);
     }
-    head_.fields.add(Token::x_forwarded_for, client);
-    head_.fields.add(Token::x_forwarded_proto, "http");
-    if (!request.authority.empty()) head_.fields.add(Token::x_forwarded_host, request.authority);
+    fields.add(Token::x_forwarded_for, hops);
+    if (!fields.has(Token::x_forwarded_proto))
+        fields.add(Token::x_forwarded_proto, caller.secure ? "https" : "http");
+    if (!fields.has(Token::x_forwarded_host) && !request.authority.empty()) {
+        fields.add(Token::x_forwarded_host, request.authority);
+    }
+    if (caller.certificate && !fields.has(Token::x_forwarded_client_cert)) {
+        certificate_.assign("Hash=").append(caller.certificate->fingerprint).append(";Subject=");
+        append_quoted(certificate_, caller.certificate->subject);
+        fields.add(Token::x_forwarded_client_cert, certificate_);
+    }
 }
 
 void Composer::reshape(const config::Route& route) {
@@ -123,14 +145,13 @@ void Composer::reshape(const config::Route& route) {
     head_.target = target_.append(rest);
 }
 
-void Composer::state_time_left(Duration left) {
-    // Rounded down, but never to zero, which some read as no limit.
-    const auto milliseconds = static_cast<std::uint64_t>(std::max<Duration::rep>(left / 1ms, 1));
-    milliseconds_ = Digits(milliseconds);
+void Composer::state_time_left(Duration left, Duration grpc_left) {
+    milliseconds_ = Digits(milliseconds_down(left));
     http::Fields& fields = head_.fields;
     replace(fields, Token::x_timeout_ms, milliseconds_.view());
     if (fields.has(Token::envoy_timeout)) replace(fields, Token::envoy_timeout, milliseconds_.view());
     if (fields.has(Token::grpc_timeout)) {
+        const std::uint64_t milliseconds = milliseconds_down(grpc_left);
         constexpr std::uint64_t eight_digits = 99'999'999;
         grpc_timeout_ = milliseconds <= eight_digits ? Digits(milliseconds).followed_by("m")
                                                      : Digits(milliseconds / 1000).followed_by("S");
@@ -145,19 +166,19 @@ Composer::Answer Composer::empty(unsigned status) {
     return {head_, {}};
 }
 
-Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail) {
+Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail, bool grpc) {
     const Wording wording = wording_of(refused.reason, refused.timed_out);
     http::Fields& fields = empty(wording.status).head.fields;
-    fields.add({"Content-Type", "application/problem+json"});
+    fields.add(Token::content_type, grpc ? grpc::content_type : "application/problem+json");
     fields.add(Token::stopbank_refusal, name(refused.reason));
     fields.add({"Proxy-Status", wording.proxy_status});
+    if (wording.status >= 500 || wording.status == 429) fields.add(Token::stopbank_retry, "no");
+    if (grpc) return grpc_refusal(refused, detail.empty() ? wording.detail : detail, wording.status);
     fields.add(Token::cache_control, "no-store");
-    const bool worth_waiting = wording.status == 503 || wording.status == 429;
-    if (worth_waiting) {
+    if (worth_waiting(wording.status)) {
         seconds_ = Digits(std::max<std::uint64_t>(seconds_up(refused.retry_after), 1));
         fields.add(Token::retry_after, seconds_.view());
     }
-    if (worth_waiting || wording.status >= 500) fields.add(Token::stopbank_retry, "no");
 
     body_.assign(R"({"title":")")
         .append(head_.reason)
@@ -167,6 +188,35 @@ Composer::Answer Composer::refusal(const Refused& refused, std::string_view deta
     detail.empty() ? void(body_.append("\"").append(wording.detail).append("\""))
                    : append_quoted(body_, detail);
     return {head_, body_.append("}\n")};
+}
+
+// The trailers-only form: a single block of fields, and no body.
+Composer::Answer Composer::grpc_refusal(const Refused& refused, std::string_view detail, unsigned status) {
+    head_.status = 200;
+    head_.reason = http::reason_phrase(head_.status);
+    head_.fields.add(Token::grpc_status, grpc::code_for(refused, status));
+    body_ = grpc::encoded_message(body_.assign(name(refused.reason)).append(": ").append(detail));
+    head_.fields.add({"grpc-message", body_});
+    // A negative delay forbids a retry.
+    if (worth_waiting(status)) {
+        head_.fields.add(
+            {grpc::pushback, (milliseconds_ = Digits(milliseconds_down(refused.retry_after))).view()});
+    } else if (refused.reason == Refusal::outcome_unknown) {
+        head_.fields.add({grpc::pushback, "-1"});
+    }
+    return {head_, {}};
+}
+
+// A caller that named no port came by the usual one, whatever this process listens on behind it.
+Composer::Answer Composer::redirect_to_https(const http::Head& request, std::uint16_t port) {
+    constexpr std::uint16_t usual_port = 443;
+    const std::string_view host = http::host_of(request.authority);
+    target_.assign("https://").append(host);
+    const bool named_port = request.authority.find(':', host.size()) != std::string_view::npos;
+    if (named_port && port != 0 && port != usual_port) target_.append(":").append(Digits(port).view());
+    const Answer answer = empty(308);
+    head_.fields.add({"Location", target_.append(request.target == "*" ? "/" : request.target)});
+    return answer;
 }
 
 Composer::Answer Composer::kept(const KeptReply& reply) {

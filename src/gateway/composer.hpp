@@ -7,6 +7,7 @@
 #include <string>
 
 #include "gateway/generation.hpp"
+#include "gateway/provenance.hpp"
 #include "http/message.hpp"
 #include "http/text.hpp"
 #include "stopbank/call.hpp"
@@ -20,11 +21,20 @@ public:
         std::string_view body;
     };
 
-    const http::Head& upstream_request(const http::Head& request, const ServedRoute& route,
-                                       const Dispatch& dispatch, std::string_view client, TimePoint now);
+    struct Forwarding {
+        const ServedRoute& route;
+        const Provenance& provenance;
+        const Dispatch& dispatch;
+        TimePoint now;
+        TimePoint grpc_due;  // a gRPC server ends the whole call then, and not just the wait for its head
+    };
+
+    const http::Head& upstream_request(const http::Head& request, const Forwarding& forwarding);
 
     // `detail` replaces the reason's usual explanation, unless it is empty.
-    Answer refusal(const Refused& refused, std::string_view detail);
+    Answer refusal(const Refused& refused, std::string_view detail, bool grpc);
+    // `port` is that of the listener with TLS, or zero.
+    Answer redirect_to_https(const http::Head& request, std::uint16_t port);
     Answer cached_fallback(const KeptReply& reply, Duration age);
     Answer static_fallback(const config::StaticFallback& fallback);
     Answer kept(const KeptReply& reply);
@@ -35,13 +45,15 @@ public:
 
 private:
     void reshape(const config::Route& route);
-    void state_time_left(Duration left);
-    void describe_caller(const http::Head& request, std::string_view client);
+    void state_time_left(Duration left, Duration grpc_left);
+    void describe_caller(const http::Head& request, const Provenance& provenance);
+    Answer grpc_refusal(const Refused& refused, std::string_view detail, unsigned status);
     void mark_fallback(Fallback kind);
 
     http::Head head_;
     std::string target_;
     std::string forwarded_for_;
+    std::string certificate_;
     std::string body_;
     std::string quota_policy_;
     std::string quota_state_;

@@ -33,8 +33,7 @@ Crew::~Crew() {
     for (std::thread& thread : threads_) thread.join();
 }
 
-void Crew::serve(std::shared_ptr<const Generation> generation,
-                 const std::vector<net::ListeningSocket>& sockets) {
+void Crew::serve(std::shared_ptr<const Generation> generation, const std::vector<Listener>& listeners) {
     max_connections_ = generation->config().limits.max_connections.value_or(connections_afforded_);
     {
         const std::lock_guard lock(generation_mutex_);
@@ -43,7 +42,8 @@ void Crew::serve(std::shared_ptr<const Generation> generation,
     }
     // All have a generation before any accepts, since one worker may hand a connection to another.
     for (const auto& worker : workers_) worker->post(&Worker::adopt_generation);
-    for (const auto& worker : workers_) worker->post([sockets](Worker& self) { self.accept_from(sockets); });
+    for (const auto& worker : workers_)
+        worker->post([listeners](Worker& self) { self.accept_from(listeners); });
 }
 
 void Crew::drain() {

@@ -11,11 +11,17 @@
 
 #include "gateway/access_log.hpp"
 #include "gateway/generation.hpp"
+#include "http/server.hpp"
 #include "net/acceptor.hpp"
 
 namespace stopbank::gateway {
 
 class Worker;
+
+struct Listener {
+    net::ListeningSocket socket;
+    http::Entrance entrance;
+};
 
 class Crew {
 public:
@@ -25,8 +31,7 @@ public:
     ~Crew();
 
     // From the thread that made the crew. When `serve` returns, every new request gets this generation.
-    void serve(std::shared_ptr<const Generation> generation,
-               const std::vector<net::ListeningSocket>& sockets);
+    void serve(std::shared_ptr<const Generation> generation, const std::vector<Listener>& listeners);
     void drain();
     [[nodiscard]] bool drained() const { return draining_ == workers_.size() && connections_ == 0; }
 

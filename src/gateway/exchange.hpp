@@ -30,6 +30,7 @@ public:
     void on_interim(const http::Head& head);
     void on_reply(Attempt& attempt, http::Head& head, const Reply& reply);
     void on_reply_body(Attempt& attempt, std::string_view bytes);
+    void on_verdict(const Reply& reply) { verdict_ = reply.status; }
     void on_reply_end(Attempt& attempt, const http::Fields& trailers);
     void on_failure(Attempt& attempt, Failure failure);
 
@@ -38,6 +39,7 @@ private:
 
     // The request.
     void begin(http::ServerStream& caller, const PinnedGeneration& generation);
+    void redirect();
     void visit_cache();
     [[nodiscard]] const Switch* active_switch();
     void screen(const Leg& leg);
@@ -47,6 +49,8 @@ private:
     void on_broken(http::Breakage breakage) override;
     void keep_for_resending(std::string_view bytes);
     void wait();
+    bool pace_body();
+    void become_stream();
     void excuse_wait();
     void on_timer();
 
@@ -55,6 +59,7 @@ private:
     void drive();
     void dispatch(Track track);
     void transmit(Attempt& attempt);
+    [[nodiscard]] TimePoint grpc_due() const;
     Attempt& take_attempt(Track track);
     void on_refused();
     void stop_call();
@@ -66,17 +71,22 @@ private:
     bool fall_back();
     void mark_retried(http::Head& head) const;
     void answer(const Composer::Answer& answer, Outcome outcome);
+    void end_overdue_call();
     void break_off();
     void finish(Outcome outcome);
 
     static bool is_failure(unsigned status) { return status >= 500 && status != 501 && status != 505; }
     static Outcome outcome_of(unsigned status) { return status >= 500 ? Outcome::error : Outcome::useful; }
+    // For a wait that nobody knows the end of. It only keeps callers from returning at once and together.
+    Duration sometime_soon() { return from_seconds(shop_.lane.random().between(5, 15)); }
     [[nodiscard]] TimePoint now() const { return shop_.loop.now(); }
 
     Workshop& shop_;
     http::ServerStream* caller_ = nullptr;
     Phase phase_ = Phase::screening;
+    bool grpc_ = false;
     bool began_call_ = false;
+    bool streaming_ = false;  // the call has been told so
     bool request_ended_ = false;
     bool owes_continue_ = false;
     bool resendable_ = false;  // `body_` holds all of the body so far
@@ -87,12 +97,15 @@ private:
     TimePoint stalled_since_ = never;  // since the upstream last took any of it
     TimePoint ends_by_ = never;        // when the caller has bounded the whole call
     std::uint64_t received_bytes_ = 0;
+    unsigned verdict_ = 0;  // the last reply's status, or what its gRPC status amounts to
+    Provenance provenance_;
     Record record_;
     PinnedGeneration generation_;  // outlives the call
     net::Timer timer_;
     http::OwnedHead request_;
     Call call_;
     net::Buffer body_;
+    StreamSeat seat_;
     std::unique_ptr<http::OwnedHead> trailers_;
     std::unique_ptr<CacheVisit> cache_;
     std::shared_ptr<KeptReply> last_reply_;  // set aside for a retry

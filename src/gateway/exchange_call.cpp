@@ -23,12 +23,14 @@ void Exchange::drive() {
 
 void Exchange::dispatch(Track track) {
     const Dispatch& dispatch = call_.dispatch(track);
-    Attempt::Plan plan{.track = track, .service = record_.service};
+    Attempt::Plan plan{.track = track, .service = record_.service, .grpc = grpc_, .callers_end = grpc_due()};
     if (!request_->is_safe()) {
         plan.reuse = http::Reuse::checked;
         if (generation_->caches()) plan.writes_to = resource_of(*request_);
     }
-    if (dispatch.fresh_connection) plan.reuse = http::Reuse::none;
+    if (request_->websocket) plan.reuse = http::Reuse::tunnel;
+    if (dispatch.fresh_connection && !(request_->websocket && record_.service->config->http2))
+        plan.reuse = http::Reuse::none;
     Attempt& attempt = shop_.attempts.take();
     attempts_[track] = &attempt;
     attempt.open(*this, generation_, *dispatch.endpoint, plan);
@@ -38,11 +40,18 @@ void Exchange::dispatch(Track track) {
 void Exchange::transmit(Attempt& attempt) {
     const Dispatch& dispatch = call_.dispatch(attempt.track());
     record_.service->stats->of(shop_.index).time_left.observe(microseconds(dispatch.due - now()));
-    attempt.send_head(
-        shop_.composer.upstream_request(*request_, *record_.route, dispatch, record_.client, now()));
+    attempt.send_head(shop_.composer.upstream_request(
+        *request_,
+        {*record_.route, provenance_, dispatch, now(), grpc_due() == never ? dispatch.due : grpc_due()}));
     call_.on_sent(attempt.track());
+    streaming_ = false;
+    if (record_.route->config->streaming) become_stream();
     if (!body_.empty()) attempt.send_body(body_.view());
     if (request_ended_) attempt.send_end(trailers_ ? (*trailers_)->fields : http::Fields());
+}
+
+TimePoint Exchange::grpc_due() const {
+    return grpc_ && ends_by_ != never ? ends_by_ - record_.route->config->policy.reserve : never;
 }
 
 Attempt& Exchange::take_attempt(Track track) {
@@ -65,6 +74,7 @@ void Exchange::on_reply(Attempt& attempt, http::Head& head, const Reply& reply) 
     excuse_wait();
     call_.on_reply(attempt.track(), reply, now());
     reply_ = &head;
+    verdict_ = reply.status;
     drive();
     // If the exchange has finished, it is a spare, and has nothing set aside.
     if (set_aside_ == nullptr) return;
@@ -85,11 +95,10 @@ void Exchange::on_refused() {
     const Refused& refused = call_.refused();
     if (refused.reply_stands && set_aside_ != nullptr) return relay(*std::exchange(set_aside_, nullptr));
     if (!refused.reply_stands || !last_reply_ || !last_reply_->whole) return refuse(refused);
-    const unsigned status = last_reply_->head->status;
-    if (is_failure(status) && fall_back()) return;
+    if (is_failure(verdict_) && fall_back()) return;
     const Composer::Answer kept = shop_.composer.kept(*last_reply_);
     mark_retried(kept.head);
-    answer(kept, outcome_of(status));
+    answer(kept, outcome_of(verdict_));
 }
 
 // Ends whatever is under way upstream, for an exchange that is ending some other way.

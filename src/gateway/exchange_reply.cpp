@@ -1,6 +1,7 @@
 // The end of an exchange: the upstream's reply, else a fallback, else an honest refusal.
 
 #include "gateway/exchange.hpp"
+#include "gateway/grpc.hpp"
 
 namespace stopbank::gateway {
 namespace {
@@ -23,7 +24,7 @@ bool may_soften(Refusal reason) {
 void Exchange::relay(Attempt& attempt) {
     phase_ = Phase::relaying;
     http::Head& head = *reply_;
-    if (is_failure(head.status) && fall_back()) return attempt.drain(nullptr);
+    if (is_failure(verdict_) && fall_back()) return attempt.drain(nullptr);
     attempts_[attempt.track()] = &attempt;
     record_.endpoint = attempt.endpoint().spec().address;
     record_.status = head.status;
@@ -31,12 +32,13 @@ void Exchange::relay(Attempt& attempt) {
     mark_retried(head);
     shop_.composer.dress(head, *record_.route, call_.quota());
     caller_->send_head(head);
+    if (head.websocket) request_ended_ = false;
     wait();
 }
 
 // So that a gateway further out does not multiply the attempts made here.
 void Exchange::mark_retried(http::Head& head) const {
-    if (head.status >= 400 && call_.attempts() > 1 && !head.fields.has(http::Token::stopbank_retry)) {
+    if (verdict_ >= 400 && call_.attempts() > 1 && !head.fields.has(http::Token::stopbank_retry)) {
         head.fields.add(http::Token::stopbank_retry, "no");
     }
 }
@@ -65,7 +67,7 @@ void Exchange::on_reply_end(Attempt& attempt, const http::Fields& trailers) {
     attempts_[attempt.track()] = nullptr;
     if (cache_) cache_->on_end();
     caller_->send_end(trailers);
-    finish(outcome_of(record_.status));
+    finish(outcome_of(verdict_));
 }
 
 void Exchange::refuse(const Refused& refused, std::string_view detail) {
@@ -75,7 +77,7 @@ void Exchange::refuse(const Refused& refused, std::string_view detail) {
     record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
                               (refused.reason == Refusal::outcome_unknown && refused.timed_out);
     if (may_soften(refused.reason) && fall_back()) return;
-    answer(shop_.composer.refusal(refused, detail), Outcome::refused);
+    answer(shop_.composer.refusal(refused, detail, grpc_), Outcome::refused);
 }
 
 // Answers and finishes, if the route has a fallback for this request.
@@ -86,7 +88,7 @@ bool Exchange::fall_back() {
         answer(shop_.composer.cached_fallback(*copy->reply, now() - copy->made_at), Outcome::fallback);
         return true;
     }
-    if (!fixed || !request_->is_read()) return false;
+    if (!fixed || !request_->is_read() || request_->websocket) return false;
     record_.fallback = Fallback::fixed;
     answer(shop_.composer.static_fallback(*fixed), Outcome::fallback);
     return true;
@@ -100,6 +102,14 @@ void Exchange::answer(const Composer::Answer& answer, Outcome outcome) {
     record_.body_bytes = answer.body.size();
     caller_->respond(answer.head, answer.body);
     finish(outcome);
+}
+
+void Exchange::end_overdue_call() {
+    http::Fields trailers;
+    trailers.add(http::Token::grpc_status, grpc::deadline_exceeded);
+    caller_->send_end(trailers);
+    record_.missed_deadline = true;
+    finish(Outcome::broken);
 }
 
 // The reply has begun and cannot be finished, which the caller must be able to see.
@@ -119,6 +129,7 @@ void Exchange::finish(Outcome outcome) {
     if (set_aside_ != nullptr) std::exchange(set_aside_, nullptr)->drain(nullptr);
     timer_.cancel();
     body_.clear();
+    seat_.reset();
     request_.trim();
     trailers_.reset();
     cache_.reset();

@@ -2,6 +2,7 @@
 
 #include "gateway/cache_rules.hpp"
 #include "gateway/exchange.hpp"
+#include "gateway/grpc.hpp"
 #include "http/values.hpp"
 
 namespace stopbank::gateway {
@@ -13,8 +14,12 @@ using http::Token;
 constexpr std::uint64_t small_body_bytes = std::uint64_t{64} << 10U;
 // A body of unknown length may be one side of a conversation, which waits for the other.
 constexpr Duration gathering_time = std::chrono::milliseconds(100);
-// Up to here a body is kept while it streams, for another attempt.
+// Up to here a body is kept while it streams, for another attempt. An HTTP/2 server may refuse any request.
 constexpr std::size_t max_resent_bytes = std::size_t{1} << 20U;
+
+bool asks_for_events(const http::Head& request) {
+    return request.fields.find(Token::accept).value_or("") == "text/event-stream";
+}
 
 Refusal refusal_for(const http::Fault& fault) {
     switch (fault.kind) {
@@ -35,10 +40,10 @@ void Exchange::begin(http::ServerStream& caller, const PinnedGeneration& generat
     caller.set_listener(*this);
     generation_ = generation;
     phase_ = Phase::screening;
-    began_call_ = false;
+    grpc_ = began_call_ = streaming_ = false;
     waiting_since_ = stalled_since_ = ends_by_ = never;
     received_bytes_ = 0;
-    record_ = {.arrived_at = now(), .client = caller.client()};
+    record_ = {.arrived_at = now(), .client = caller.caller().address};
 }
 
 void Exchange::reject(http::ServerStream& caller, const http::Fault& fault,
@@ -51,6 +56,10 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     begin(caller, generation);
     request_.assign(head);
     record_.request = &*request_;
+    grpc_ = grpc::is_call(head);
+    provenance_ = provenance_of(caller.caller(), *request_, generation->config().trusted_proxies);
+    record_.client = provenance_.client;
+    if (provenance_.caller->redirect_port) return redirect();
     const std::string& tenant_header = generation->config().tenant_header;
     record_.tenant =
         tenant_header.empty() ? record_.client : request_->fields.find(tenant_header).value_or("");
@@ -75,14 +84,21 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     if (active->rule->action == Action::reroute) return screen(active->detour);
     record_.refusal = Refusal::maintenance;
     if (active->rule->action != Action::refuse && fall_back()) return;
-    // Nobody knows when a flag will change; this only keeps callers from returning at once and together.
-    refuse({Refusal::maintenance, from_seconds(shop_.lane.random().between(5, 15))}, active->rule->message);
+    refuse({Refusal::maintenance, sometime_soon()}, active->rule->message);
+}
+
+void Exchange::redirect() {
+    if (request_->authority.empty())
+        return refuse({Refusal::bad_request}, "without a Host there is nowhere to redirect to");
+    answer(shop_.composer.redirect_to_https(*request_, *provenance_.caller->redirect_port),
+           Outcome::redirected);
 }
 
 void Exchange::visit_cache() {
-    if (!request_->is_read() || request_->has_body) return;
+    if (!request_->is_read() || request_->has_body || request_->websocket) return;
     const config::CachedFallback& settings = *record_.route->config->cached_fallback;
     if (auto url = owned_url(*request_, settings, generation_->config().tenant_header)) {
+        *url += certificate_of(provenance_, *request_);
         cache_ = std::make_unique<CacheVisit>(
             shop_.cache, shop_.cache.key(*record_.route->shelf, resource_of(*request_), std::move(*url)),
             *request_, settings);
@@ -102,6 +118,12 @@ const Switch* Exchange::active_switch() {
 void Exchange::screen(const Leg& leg) {
     const http::Head& head = *request_;
     record_.service = leg.service;
+    if (head.websocket || record_.route->config->streaming || asks_for_events(head)) {
+        seat_ = take_seat(*leg.service->streams, leg.service->config->max_streams);
+        if (!seat_)
+            return refuse({Refusal::overloaded, sometime_soon()},
+                          "the service has as many streams open as it may");
+    }
     const CallRequest request{
         .tenant = record_.tenant,
         .address = record_.client,
@@ -128,7 +150,8 @@ void Exchange::screen(const Leg& leg) {
 
 void Exchange::on_body(std::string_view bytes) {
     received_bytes_ += bytes.size();
-    if (received_bytes_ > record_.route->max_body_bytes) return refuse({Refusal::body_too_large});
+    if (received_bytes_ > record_.route->max_body_bytes && !request_->websocket)
+        return refuse({Refusal::body_too_large});
     keep_for_resending(bytes);
     for (Attempt* attempt : attempts_) {
         if (attempt != nullptr) attempt->send_body(bytes);
@@ -141,7 +164,7 @@ void Exchange::keep_for_resending(std::string_view bytes) {
     if (!resendable_) return;
     if (phase_ == Phase::gathering) {
         call_.add_bytes(bytes.size());
-    } else if (phase_ == Phase::relaying || !call_.may_resend() ||
+    } else if (phase_ == Phase::relaying || !(call_.may_resend() || record_.service->config->http2) ||
                request_->content_length.value_or(received_bytes_) > max_resent_bytes) {
         resendable_ = false;
         if (phase_ == Phase::calling) call_.forbid_resend();
@@ -173,43 +196,63 @@ void Exchange::on_broken(http::Breakage /*breakage*/) {
 
 // Sets the flow of the request's body and the timer for whatever must happen next.
 void Exchange::wait() {
-    excuse_wait();
-    bool awaits_body = false;
-    if (!request_ended_) {
-        // The body flows only while every attempt can take it, so none misses a part.
-        const auto takes_body = [](const Attempt* one) {
-            return one == nullptr || (one->sent() && !one->congested());
-        };
-        awaits_body = phase_ == Phase::gathering ||
-                      (attempts_ != decltype(attempts_)() && std::ranges::all_of(attempts_, takes_body));
-        caller_->set_paused(!awaits_body);
-        if (awaits_body && std::exchange(owes_continue_, false) && phase_ != Phase::relaying) {
-            caller_->send_head({.reason = "Continue", .status = 100});
-        }
-    }
-    if (awaits_body) waiting_since_ = now();
-    const auto stalled = [](const Attempt* one) { return one != nullptr && one->sent() && one->congested(); };
-    stalled_since_ = request_->has_body && std::ranges::any_of(attempts_, stalled)
-                         ? std::min(stalled_since_, now())
-                         : never;
-    if (phase_ == Phase::calling && (!awaits_body || ends_by_ != never)) return timer_.set(call_.wake_at());
+    const bool awaits_body = (request_->has_body || request_->websocket) && pace_body();
+    if (phase_ == Phase::calling && !awaits_body) return timer_.set(std::min(call_.wake_at(), ends_by_));
 
     TimePoint due = std::min(now() + record_.route->idle_timeout, ends_by_);
-    if (phase_ == Phase::gathering && !request_->content_length) {
-        due = std::min(due, record_.arrived_at + gathering_time);
+    const TimePoint lasting_at = record_.arrived_at + gathering_time;
+    // A gRPC call that is not whole by the end of this turn is most likely a stream.
+    if (phase_ == Phase::gathering && !request_->content_length)
+        due = std::min(due, grpc_ ? now() : lasting_at);
+    if (phase_ == Phase::calling && !streaming_ && !request_->content_length) {
+        now() < lasting_at ? void(due = std::min(due, lasting_at)) : become_stream();
     }
     timer_.set(due);
+}
+
+// Lets the body flow only while every attempt can take it, so that none misses a part. Says whether it does.
+bool Exchange::pace_body() {
+    excuse_wait();
+    const auto stalled = [](const Attempt* one) { return one != nullptr && one->sent() && one->congested(); };
+    stalled_since_ = std::ranges::any_of(attempts_, stalled) ? std::min(stalled_since_, now()) : never;
+    if (request_ended_) return false;
+
+    const auto takes_body = [](const Attempt* one) {
+        return one == nullptr || (one->sent() && !one->congested());
+    };
+    const bool flows = phase_ == Phase::gathering ||
+                       (attempts_ != decltype(attempts_)() && std::ranges::all_of(attempts_, takes_body));
+    caller_->set_paused(!flows);
+    if (!flows) return false;
+    if (std::exchange(owes_continue_, false) && phase_ != Phase::relaying) {
+        caller_->send_head({.reason = "Continue", .status = 100});
+    }
+    waiting_since_ = now();
+    return true;
+}
+
+// It trades its place under the adaptive limit for a seat among the streams, if there is one.
+void Exchange::become_stream() {
+    if (!seat_) seat_ = take_seat(*record_.service->streams, record_.service->config->max_streams);
+    if (!seat_) return;
+    streaming_ = true;
+    call_.on_streaming(now());
 }
 
 // Time spent on the request's body is charged to neither the deadline nor the upstream.
 void Exchange::excuse_wait() {
     if (waiting_since_ == never) return;
-    if (phase_ != Phase::relaying && ends_by_ == never) call_.excuse(now() - waiting_since_);
+    if (phase_ != Phase::relaying) call_.excuse(now() - waiting_since_);
     waiting_since_ = never;
 }
 
 void Exchange::on_timer() {
-    if (phase_ == Phase::relaying) return break_off();
+    if (phase_ == Phase::relaying) return grpc_ && now() >= ends_by_ ? end_overdue_call() : break_off();
+    // The call's clock stops for the body. The caller's does not.
+    if (now() >= ends_by_ && (waiting_since_ != never || call_.wake_at() > now())) {
+        stop_call();
+        return refuse({.reason = call_.refused().reason, .timed_out = true});
+    }
     const bool stalled = waiting_since_ != never && now() - waiting_since_ >= record_.route->idle_timeout;
     stalled ? refuse({Refusal::request_timeout}) : drive();
 }

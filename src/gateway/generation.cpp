@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "http/origin.hpp"
+
 namespace stopbank::gateway {
 namespace {
 
@@ -33,6 +35,16 @@ template <class Value>
 Value found(const TextMap<Value>& index, std::string_view name) {
     const auto entry = index.find(name);
     return entry == index.end() ? Value() : entry->second;
+}
+
+std::shared_ptr<const http::Transport> transport_for(const config::Upstream& upstream,
+                                                     const Service* before) {
+    if (before != nullptr && before->config->http2 == upstream.http2 && before->config->tls == upstream.tls) {
+        return before->transport;
+    }
+    const config::UpstreamTls tls = upstream.tls.value_or(config::UpstreamTls());
+    return std::make_shared<const http::Transport>(
+        http::Transport{upstream.http2, tls.context, tls.server_name});
 }
 
 bool reshapes(const config::Route& route) {
@@ -68,9 +80,14 @@ void Generation::bind_services(const Surroundings& surroundings) {
     if (surroundings.previous != nullptr) earlier = by_name(surroundings.previous->services_);
     for (const config::Upstream& upstream : config_.upstreams) {
         const Service* before = found(earlier, upstream.policy.name);
-        services_.push_back(
-            {&upstream, policy_.upstream(services_.size()),
-             before != nullptr ? before->stats : std::make_shared<UpstreamStats>(surroundings.workers)});
+        services_.push_back({
+            .config = &upstream,
+            .policy = policy_.upstream(services_.size()),
+            .stats =
+                before != nullptr ? before->stats : std::make_shared<UpstreamStats>(surroundings.workers),
+            .transport = transport_for(upstream, before),
+            .streams = before != nullptr ? before->streams : std::make_shared<StreamCount>(),
+        });
     }
 }
 

@@ -13,8 +13,13 @@
 #include "gateway/reply_cache.hpp"
 #include "gateway/router.hpp"
 #include "gateway/stats.hpp"
+#include "gateway/stream_seat.hpp"
 #include "gateway/text_map.hpp"
 #include "stopbank/policy.hpp"
+
+namespace stopbank::http {
+struct Transport;
+}
 
 namespace stopbank::gateway {
 
@@ -25,6 +30,9 @@ struct Service {
     const config::Upstream* config = nullptr;
     std::shared_ptr<Upstream> policy;
     std::shared_ptr<UpstreamStats> stats;
+    std::shared_ptr<const http::Transport>
+        transport;  // the same object for as long as its connections will do
+    std::shared_ptr<StreamCount> streams;
 };
 
 // A route's way to one upstream.

@@ -9,16 +9,23 @@
 
 namespace stopbank::gateway {
 
+std::shared_ptr<http::Origin> new_origin(http::Client& client, const EndpointSpec& endpoint,
+                                         http::Transport transport);
+
+// For a request that has no Host of its own.
+std::string_view own_authority(const EndpointSpec& endpoint);
+
 // One worker's connection pool for each endpoint that it has called. The pools of departed endpoints drain.
 class Origins {
 public:
     Origins(net::Loop& loop, http::Client& client);
 
-    http::Origin& of(Endpoint& endpoint);
+    http::Origin& of(Endpoint& endpoint, const std::shared_ptr<const http::Transport>& transport);
 
 private:
     struct Entry {
         std::weak_ptr<const Endpoint> endpoint;
+        std::shared_ptr<const http::Transport> transport;
         std::shared_ptr<http::Origin> origin;
     };
 

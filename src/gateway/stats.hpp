@@ -21,12 +21,13 @@ enum class Outcome : std::uint8_t {
     error,     // the upstream's own 5xx
     fallback,  // a cached or static answer
     refused,
-    cancelled,  // the caller left
-    broken,     // the reply began, and the upstream failed or either side stalled
+    cancelled,   // the caller left
+    broken,      // the reply began, and the upstream failed or either side stalled
+    redirected,  // to HTTPS
 };
 
-inline constexpr auto outcome_names =
-    std::to_array<std::string_view>({"useful", "error", "fallback", "refused", "cancelled", "broken"});
+inline constexpr auto outcome_names = std::to_array<std::string_view>(
+    {"useful", "error", "fallback", "refused", "cancelled", "broken", "redirected"});
 
 enum class Fallback : std::uint8_t { cache, fixed };
 
@@ -105,7 +106,17 @@ private:
 };
 
 using RouteStats = PerWorker<RouteCounts>;
-using UpstreamStats = PerWorker<UpstreamCounts>;
+class UpstreamStats : public PerWorker<UpstreamCounts> {
+public:
+    using PerWorker::PerWorker;
+
+    // A fixed text.
+    void note_connect_failure(const char* cause) { connect_failure_ = cause; }
+    [[nodiscard]] const char* last_connect_failure() const { return connect_failure_; }
+
+private:
+    std::atomic<const char*> connect_failure_ = nullptr;
+};
 using TenantStats = PerWorker<OutcomeCounts>;
 
 }  // namespace stopbank::gateway

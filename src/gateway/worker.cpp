@@ -7,12 +7,32 @@
 
 namespace stopbank::gateway {
 
+class Worker::Door final : private net::Acceptor::Owner {
+public:
+    Door(Worker& worker, net::ListeningSocket socket)
+        : acceptor(worker.shop_.loop, std::move(socket), *this), worker_(worker) {}
+
+    net::Acceptor acceptor;
+    http::Entrance entrance;
+
+private:
+    bool make_room() override { return worker_.make_room(); }
+    void on_connection(net::Descriptor connection, const net::Address& peer) override {
+        worker_.on_connection(std::move(connection), peer, entrance);
+    }
+    void on_no_connection(bool out_of_descriptors) override { worker_.on_no_connection(out_of_descriptors); }
+
+    Worker& worker_;
+};
+
 Worker::Worker(Crew& crew, std::size_t index, ReplyCache& cache, AccessLog& log)
     : crew_(crew), shop_(index, cache, log), server_(shop_.loop, *this, [this] { on_close(); }) {}
 
+Worker::~Worker() = default;
+
 void Worker::run() {
     shop_.loop.run([this] { return shop_.lane.run(shop_.loop.now()); });
-    acceptors_.clear();
+    doors_.clear();
     server_.close_all();
     shop_.client.close_all();
     shop_.flush_log();
@@ -24,23 +44,26 @@ void Worker::post(std::function<void(Worker&)> work) {
 
 void Worker::adopt_generation() {
     const auto shared = crew_.generation();
-generation_ = PinnedGeneration(shared.get(), [shared](const Generation* /*held_by_this_deleter*/) {});
+    generation_ = PinnedGeneration(shared.get(), [shared](const Generation* /*held_by_this_deleter*/) {});
     const config::Limits& limits = generation_->config().limits;
-    server_.limits = {limits.max_header_bytes, limits.header_timeout, limits.keep_alive, limits.idle_timeout};
+    server_.limits = {limits.max_header_bytes, limits.max_streams, limits.header_timeout, limits.keep_alive,
+                      limits.idle_timeout};
     shop_.client.max_head_bytes =
         std::max<std::size_t>(limits.max_header_bytes, config::Limits().max_header_bytes);
     shop_.client.max_idle = crew_.idle_connections_per_worker();
 }
 
-void Worker::accept_from(const std::vector<net::ListeningSocket>& sockets) {
-    std::erase_if(acceptors_, [&](const auto& acceptor) {
-        const bool dropped = std::ranges::count(sockets, acceptor->socket()) == 0;
-        if (dropped) acceptor->accept_backlog();
-        return dropped;
-    });
-    for (const net::ListeningSocket& socket : sockets) {
-        if (std::ranges::count(acceptors_, socket, &net::Acceptor::socket) > 0) continue;
-        acceptors_.push_back(std::make_unique<net::Acceptor>(shop_.loop, socket, static_cast<Owner&>(*this)));
+void Worker::accept_from(const std::vector<Listener>& listeners) {
+    auto earlier = std::exchange(doors_, {});
+    for (const Listener& listener : listeners) {
+        const auto same = std::ranges::find_if(
+            earlier, [&](const auto& door) { return door && door->acceptor.socket() == listener.socket; });
+        doors_.push_back(same != earlier.end() ? std::move(*same)
+                                               : std::make_unique<Door>(*this, listener.socket));
+        doors_.back()->entrance = listener.entrance;
+    }
+    for (const auto& dropped : earlier) {
+        if (dropped) dropped->acceptor.accept_backlog();
     }
 }
 
@@ -66,18 +89,18 @@ bool Worker::make_room() {
     return false;
 }
 
-void Worker::on_connection(net::Descriptor connection, const net::Address& peer) {
+void Worker::on_connection(net::Descriptor connection, const net::Address& peer,
+                           const http::Entrance& entrance) {
     // The kernel wakes the same worker again and again. A small lead is cheaper than a hand-over.
     Worker& idlest = crew_.idlest();
     const std::uint32_t least = idlest.connections();
     if (connections() <= least + least / 8) {
         ++connections_;
-        return server_.serve(std::move(connection), peer);
+        return server_.serve(std::move(connection), peer, entrance);
     }
     ++idlest.connections_;
-    idlest.post([socket = std::make_shared<net::Descriptor>(std::move(connection)), peer](Worker& other) {
-        other.server_.serve(std::move(*socket), peer);
-    });
+    idlest.post([socket = std::make_shared<net::Descriptor>(std::move(connection)), peer,
+                 entrance](Worker& other) { other.server_.serve(std::move(*socket), peer, entrance); });
 }
 
 void Worker::on_no_connection(bool out_of_descriptors) {

@@ -13,10 +13,13 @@
 namespace stopbank::gateway {
 
 class Crew;
+struct Listener;
 
-class Worker final : private http::RequestHandler, private net::Acceptor::Owner {
+class Worker final : private http::RequestHandler {
 public:
     Worker(Crew& crew, std::size_t index, ReplyCache& cache, AccessLog& log);
+
+    ~Worker();
 
     // The thread's whole life.
     void run();
@@ -27,24 +30,26 @@ public:
 
     // From posted work.
     void adopt_generation();
-    void accept_from(const std::vector<net::ListeningSocket>& sockets);
+    void accept_from(const std::vector<Listener>& listeners);
     // Takes no more connections, and closes each of the others after its request in hand.
     void drain();
     void stop() { shop_.loop.stop(); }
 
 private:
+    class Door;
+
     void on_request(http::ServerStream& stream, const http::Head& head) override;
     void on_unreadable(http::ServerStream& stream, const http::Fault& fault) override;
-    bool make_room() override;
-    void on_connection(net::Descriptor connection, const net::Address& peer) override;
-    void on_no_connection(bool out_of_descriptors) override;
+    bool make_room();
+    void on_connection(net::Descriptor connection, const net::Address& peer, const http::Entrance& entrance);
+    void on_no_connection(bool out_of_descriptors);
     void on_close();
 
     Crew& crew_;
     PinnedGeneration generation_;
     Workshop shop_;
     http::Server server_;
-    std::vector<std::unique_ptr<net::Acceptor>> acceptors_;
+    std::vector<std::unique_ptr<Door>> doors_;
     alignas(64) std::atomic<std::uint32_t> connections_ = 0;
 };
 

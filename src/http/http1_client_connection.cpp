@@ -13,10 +13,10 @@ Duration safely_within(Duration server_limit) {
 Http1ClientConnection::Http1ClientConnection(std::shared_ptr<Origin> origin)
     : client_(origin->client_),
       origin_(std::move(origin)),
-      socket_(client_.loop_, *this),
+      socket_(client_.loop_, this),
       timer_(client_.loop_, [this] { close_if_idle(); }) {
     client_.connections_.push_back(*this);
-    socket_.connect(origin_->address_);
+    origin_->connect(socket_, false);
 }
 
 bool Http1ClientConnection::usable(Reuse reuse) const {
@@ -34,12 +34,14 @@ Stream& Http1ClientConnection::begin(Stream::Listener& listener, Duration keep_a
 
 void Http1ClientConnection::send_head(const Head& head) {
     parser_.expect_no_body(head.method == "HEAD");
+    asked_for_tunnel_ = head.websocket;
     writer_.request_head(head);
 }
 
 void Http1ClientConnection::send_end(const Fields& trailers) {
     writer_.end(trailers);
     request_ended_ = true;
+    if (tunnel_) socket_.finish_writing();
 }
 
 void Http1ClientConnection::set_paused(bool paused) {
@@ -51,25 +53,43 @@ std::size_t Http1ClientConnection::on_data(std::string_view data) {
     if (listener_ == nullptr) close_if_idle();
     heard_ = true;
     std::string_view rest = data;
-    Head& received = client_.received_;
     while (!rest.empty() && listener_ != nullptr && !paused_) {
-        const auto part = parser_.parse(rest, client_.max_head_bytes, received);
-        if (part.fault != nullptr) {
-            close()->on_fault(*part.fault);
-            break;
-        }
-        if (part.used == 0) break;
-        rest.remove_prefix(part.used);
-        const bool informational = part.head && received.informational();
-        if (part.head) listener_->on_head(received);
-        if (!part.body.empty()) listener_->on_body(part.body);
-        if (part.end && !informational && listener_ != nullptr) {
-            if (part.head) received.fields.clear();
-            end_response(received.fields, rest.empty());
-            return data.size();
-        }
+        const std::size_t used = take_part(rest);
+        if (used == 0) break;
+        rest.remove_prefix(used);
     }
     return data.size() - rest.size();
+}
+
+std::size_t Http1ClientConnection::take_part(std::string_view data) {
+    if (tunnel_) {
+        listener_->on_body(data);
+        return data.size();
+    }
+    Head& received = client_.received_;
+    const auto part = parser_.parse(data, client_.max_head_bytes, received);
+    if (part.fault != nullptr) {
+        close()->on_fault(*part.fault);
+        return data.size();
+    }
+    if (part.head && received.websocket) {
+        open_tunnel(received);
+        return part.used;
+    }
+    const bool informational = part.head && received.informational();
+    if (part.head) listener_->on_head(received);
+    if (!part.body.empty()) listener_->on_body(part.body);
+    if (!part.end || informational || listener_ == nullptr) return part.used;
+    if (part.head) received.fields.clear();
+    end_response(received.fields, part.used == data.size());
+    return data.size();
+}
+
+void Http1ClientConnection::open_tunnel(Head& head) {
+    if (!asked_for_tunnel_) return close()->on_fault({.text = "the server switched protocols unasked"});
+    tunnel_ = head.has_body = true;
+    writer_.open_tunnel();
+    listener_->on_head(head);
 }
 
 void Http1ClientConnection::end_response(const Fields& trailers, bool reusable) {
@@ -90,14 +110,9 @@ void Http1ClientConnection::end_response(const Fields& trailers, bool reusable) 
 
 void Http1ClientConnection::on_end_of_input(int error) {
     if (close_if_idle()) return;
-    if (error == 0 && parser_.ends_at_close()) return close()->on_end({});
-    Breakage breakage = reused_ && !heard_ ? Breakage::stale : Breakage::gone;
-    if (!connected_) {
-        // With no port left to call from, connect says that the address is not available. It says the same
-        // of an IPv6 address on a machine without IPv6, which another endpoint may well not share.
-        const bool out_of_ports = error == EADDRNOTAVAIL && origin_->address_.family() == AF_INET;
-        breakage = net::is_shortage(error) || out_of_ports ? Breakage::shortage : Breakage::unreachable;
-    }
+    if (error == 0 && (tunnel_ || parser_.ends_at_close())) return close()->on_end({});
+    const Breakage loss = reused_ && !heard_ ? Breakage::stale : Breakage::gone;
+    const Breakage breakage = connected_ ? loss : origin_->note_failure(socket_, error, false);
     close()->on_broken(breakage);
 }
 
@@ -107,14 +122,14 @@ void Http1ClientConnection::on_writable() {
 }
 
 bool Http1ClientConnection::close_if_idle() {
-    if (!Origin::Idle::is_linked()) return false;
+    if (!Origin::Pooled::is_linked()) return false;
     leave_idle_list();
     close();
     return true;
 }
 
 void Http1ClientConnection::leave_idle_list() {
-    Origin::Idle::unlink();
+    Origin::Pooled::unlink();
     --client_.idle_;
     timer_.cancel();
 }

@@ -11,7 +11,7 @@
 namespace stopbank::http {
 
 class Http1ClientConnection final : public Client::Connection,
-                                    public Origin::Idle,
+                                    public Origin::Pooled,
                                     private Stream,
                                     private net::Socket::Listener {
 public:
@@ -35,6 +35,8 @@ private:
     void on_end_of_input(int error) override;
     void on_writable() override;
 
+    std::size_t take_part(std::string_view data);
+    void open_tunnel(Head& head);
     void end_response(const Fields& trailers, bool reusable);
     void leave_idle_list();
     // Returns the listener, if there was one.
@@ -47,6 +49,8 @@ private:
     bool request_ended_ = false;
     bool heard_ = false;
     bool paused_ = false;
+    bool asked_for_tunnel_ = false;
+    bool tunnel_ = false;
     Duration keep_alive_{};
     TimePoint expires_at_;
     std::shared_ptr<Origin> origin_;

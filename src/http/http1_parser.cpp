@@ -7,7 +7,7 @@
 #define BOOST_DISABLE_ASSERTS
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "http/http1_rules.hpp"
+#include "http/head_rules.hpp"
 #include "http/text.hpp"
 
 namespace stopbank::http {
@@ -19,7 +19,6 @@ using BeastText = boost::beast::string_view;
 
 constexpr std::size_t max_fields = 1000;
 
-constexpr Fault head_too_large{Fault::Kind::head_too_large, "the head is larger than the limit"};
 constexpr Fault too_many_fields{Fault::Kind::head_too_large, "the head has more than 1000 fields"};
 constexpr Fault trailers_too_large{.text = "a chunk's header or the trailers are larger than the limit"};
 constexpr Fault folded_line{.text = "a field is folded over several lines"};

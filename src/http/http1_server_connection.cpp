@@ -1,6 +1,6 @@
 #include "http/http1_server_connection.hpp"
 
-#include "http/text.hpp"
+#include "http/http2_server_connection.hpp"
 
 namespace stopbank::http {
 namespace {
@@ -9,10 +9,8 @@ using namespace std::chrono_literals;
 
 // To skip more than this costs more than a new connection.
 constexpr std::uint64_t max_discarded_bytes = std::uint64_t{1} << 20U;
-// Time for a caller to finish an upload that was answered early, and then read the answer.
-constexpr Duration closing_time = 10s;
-// Closing a connection that was just used would race with the caller's next request.
-constexpr Duration settled_after = 1s;
+// When connections are short, one that has proved itself is given longer than one that has not.
+constexpr Duration served_and_dispensable_after = 5s;
 // A caller that has stopped sending and is still there shows it only when written to.
 constexpr Duration silence_after_hangup = 250ms;
 
@@ -20,14 +18,17 @@ constexpr Fault slow_head{Fault::Kind::head_too_slow, "the request's head did no
 
 }  // namespace
 
-Http1ServerConnection::Http1ServerConnection(Server& server, net::Descriptor socket, const net::Address& peer)
+Http1ServerConnection::Http1ServerConnection(Server& server, net::Descriptor socket, const net::Address& peer,
+                                             const Entrance& entrance)
     : server_(server),
       written_at_(server.loop_.now()),
-      socket_(server.loop_, *this),
+      socket_(std::make_unique<net::Socket>(server.loop_, static_cast<net::Socket::Listener*>(this))),
       timer_(server.loop_, [this] { on_timer(); }),
-      client_(peer.ip()) {
-    socket_.adopt(std::move(socket));
-    wait(State::idle, server.draining_ ? settled_after : server.limits.head_timeout);
+      caller_{
+          .address = peer.ip(), .secure = entrance.tls != nullptr, .redirect_port = entrance.redirect_port} {
+    socket_->adopt(std::move(socket),
+                   entrance.tls ? std::make_unique<net::TlsSession>(entrance.tls) : nullptr);
+    wait(State::idle, server.draining_ ? Server::settled_after : server.limits.head_timeout);
 }
 
 void Http1ServerConnection::wait(State state, Duration limit) {
@@ -40,44 +41,66 @@ bool Http1ServerConnection::wants_input() const {
     return state_ != State::flushing && state_ != State::closed;
 }
 
+// False while it is not known that the caller speaks HTTP/1.
+bool Http1ServerConnection::greet(std::string_view data) {
+    const bool like_http2 = http2_preface.starts_with(data.substr(0, http2_preface.size()));
+    if (like_http2 && data.size() < http2_preface.size()) return false;
+    if (auto certificate = socket_->tls() != nullptr ? socket_->tls()->peer_certificate() : std::nullopt) {
+        caller_.certificate = std::make_shared<const net::PeerCertificate>(std::move(*certificate));
+    }
+    if (!like_http2) return greeted_ = true;
+    timer_.cancel();
+    server_.switch_to_http2(*this, std::move(socket_), std::move(caller_));
+    return false;
+}
+
 std::size_t Http1ServerConnection::on_data(std::string_view data) {
+    if (!greeted_ && !greet(data)) return 0;
     std::string_view rest = data;
-    Head& received = server_.received_;
-    while (!rest.empty()) {
-        if (state_ == State::closing) return data.size();
+    while (!rest.empty() && state_ != State::closing) {
         if (!wants_input()) {
-            socket_.pause();
+            socket_->pause();
             break;
         }
-        const auto part = parser_.parse(rest, server_.limits.max_head_bytes, received);
-        if (part.fault != nullptr) {
-            on_fault(*part.fault);
-            return data.size();
-        }
-        rest.remove_prefix(part.used);
-        if (part.used == 0) {
-            if (state_ == State::idle) wait(State::reading_head, server_.limits.head_timeout);
-            break;
-        }
-        if (part.head) {
-            request_ended_ = part.end;
-            begin_request(received);
-            if (part.end && listener_ != nullptr) listener_->on_end({});
-            continue;
-        }
+        const std::size_t used = take_part(rest);
+        if (used == 0) break;
+        rest.remove_prefix(used);
+    }
+    return state_ == State::closing ? data.size() : data.size() - rest.size();
+}
+
+std::size_t Http1ServerConnection::take_part(std::string_view data) {
+    if (tunnel_) {
+        listener_->on_body(data);
+        return data.size();
+    }
+    Head& received = server_.received_;
+    const auto part = parser_.parse(data, server_.limits.max_head_bytes, received);
+    if (part.fault != nullptr) {
+        on_fault(*part.fault);
+        return data.size();
+    }
+    if (part.used == 0) {
+        if (state_ == State::idle) wait(State::reading_head, server_.limits.head_timeout);
+    } else if (part.head) {
+        request_ended_ = part.end;
+        begin_request(received);
+        if (part.end && listener_ != nullptr) listener_->on_end({});
+    } else {
         if (state_ == State::discarding && part.used > body_left_) begin_closing();
         body_left_ -= std::min<std::uint64_t>(body_left_, part.used);
         awaiting_continue_ = false;
         if (!part.body.empty() && listener_ != nullptr) listener_->on_body(part.body);
         if (part.end) end_request(received.fields);
     }
-    return data.size() - rest.size();
+    return part.used;
 }
 
 void Http1ServerConnection::begin_request(const Head& head) {
     state_ = State::serving;
     timer_.cancel();
     paused_ = responding_ = false;
+    has_served_ = true;
     head_request_ = head.method == "HEAD";
     awaiting_continue_ = head.has_body && head.fields.has(Token::expect);
     last_request_ = !parser_.persistence().keep_alive;
@@ -89,7 +112,7 @@ void Http1ServerConnection::begin_request(const Head& head) {
 void Http1ServerConnection::end_request(const Fields& trailers) {
     request_ended_ = true;
     // Reading goes on, to learn of a hang-up.
-    if (std::exchange(paused_, false)) socket_.resume();
+    if (std::exchange(paused_, false)) socket_->resume();
     if (listener_ != nullptr) {
         listener_->on_end(trailers);
     } else if (state_ == State::discarding) {
@@ -108,12 +131,19 @@ void Http1ServerConnection::on_fault(const Fault& fault) {
 
 void Http1ServerConnection::set_paused(bool paused) {
     if (request_ended_ || std::exchange(paused_, paused) == paused) return;
-    paused ? socket_.pause() : socket_.resume();
+    paused ? socket_->pause() : socket_->resume();
 }
 
 // A caller that waits for "100 Continue" may or may not send the body after a final status.
 bool Http1ServerConnection::worth_discarding_body() const {
     return !awaiting_continue_ && body_left_ <= max_discarded_bytes;
+}
+
+Framing Http1ServerConnection::framing_for(const Head& head) const {
+    if (head_request_ || head.status == 204 || head.status == 304) return Framing::none;
+    if (!head.has_body) return Framing::empty;
+    if (head.content_length) return Framing::length;
+    return parser_.persistence().http10 ? Framing::until_close : Framing::chunked;
 }
 
 void Http1ServerConnection::send_head(const Head& head) {
@@ -124,10 +154,13 @@ void Http1ServerConnection::send_head(const Head& head) {
         return;
     }
     responding_ = true;
-    const Framing framing = head_request_ || !head.has_body ? Framing::none
-                            : head.content_length           ? Framing::length
-                            : http10                        ? Framing::until_close
-                                                            : Framing::chunked;
+    if (head.websocket) {
+        tunnel_ = last_request_ = true;
+        request_ended_ = false;
+        socket_->resume();
+        return writer_.response_head(head, Framing::until_close, {});
+    }
+    const Framing framing = framing_for(head);
     const bool cuts_body_short = !request_ended_ && head.status >= 300 && !worth_discarding_body();
     last_request_ |= server_.draining_ || framing == Framing::until_close || cuts_body_short;
     writer_.response_head(head, framing,
@@ -148,22 +181,22 @@ void Http1ServerConnection::send_end(const Fields& trailers) {
     if (last_request_ || (!request_ended_ && !worth_discarding_body())) return begin_closing();
     if (request_ended_) return await_request();
     body_left_ = max_discarded_bytes;
-    wait(State::discarding, closing_time);
-    socket_.resume();
+    wait(State::discarding, Server::closing_time);
+    socket_->resume();
 }
 
 void Http1ServerConnection::await_request() {
     if (input_ended_) return begin_closing();
-    if (socket_.congested()) return wait(State::flushing, server_.limits.idle_timeout);
-    wait(State::idle, server_.draining_ ? settled_after : server_.limits.keep_alive);
-    socket_.resume();
+    if (socket_->congested()) return wait(State::flushing, server_.limits.idle_timeout);
+    wait(State::idle, server_.draining_ ? Server::settled_after : server_.limits.keep_alive);
+    socket_->resume();
 }
 
 void Http1ServerConnection::begin_closing() {
-    socket_.finish_writing();
-    socket_.resume();
+    socket_->finish_writing();
+    socket_->resume();
     // With no input to wait for, the timer runs once the output has been tried.
-    wait(State::closing, input_ended_ ? Duration::zero() : server_.draining_ ? settled_after : closing_time);
+    wait(State::closing, input_ended_ ? Duration::zero() : server_.lingering_time());
 }
 
 void Http1ServerConnection::reset() {
@@ -175,8 +208,8 @@ void Http1ServerConnection::close() {
     const State was = std::exchange(state_, State::closed);
     if (was == State::closed) return;
     // Only a body that ends at the close needs a reset to show that it is not whole.
-    const bool cut_short = (was == State::serving && responding_) || socket_.congested();
-    cut_short&& writer_.framing() == Framing::until_close ? socket_.abort() : socket_.close();
+    const bool cut_short = (was == State::serving && responding_) || socket_->congested();
+    cut_short&& writer_.framing() == Framing::until_close ? socket_->abort() : socket_->close();
     timer_.cancel();
     server_.retire(*this);
     if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_broken(Breakage::gone);
@@ -184,6 +217,7 @@ void Http1ServerConnection::close() {
 
 void Http1ServerConnection::on_end_of_input(int error) {
     input_ended_ = true;
+    if (error == 0 && tunnel_ && state_ == State::serving) end_request({});
     if (error != 0 || (state_ == State::serving && !request_ended_)) return close();
     if (state_ == State::serving) return on_hangup(false);
     if (state_ != State::flushing) begin_closing();
@@ -208,19 +242,23 @@ void Http1ServerConnection::on_writable() {
 void Http1ServerConnection::on_timer() {
     if (state_ == State::reading_head) return on_fault(slow_head);
     // The caller is taking a response, and has until the idle timeout after the last was written.
-    const TimePoint patience_ends = written_at_ + (socket_.congested()        ? server_.limits.idle_timeout
-                                                   : state_ == State::serving ? silence_after_hangup
-                                                                              : Duration::zero());
+    const TimePoint patience_ends =
+        written_at_ + (has_served_ && socket_->congested() ? server_.limits.idle_timeout
+                       : state_ == State::serving          ? silence_after_hangup
+                                                           : Duration::zero());
     server_.loop_.now() < patience_ends ? timer_.set(patience_ends) : close();
 }
 
 void Http1ServerConnection::drain() {
-    if (state_ == State::idle) timer_.set(written_at_ + settled_after);
+    if (state_ == State::idle) timer_.set(written_at_ + Server::settled_after);
 }
 
 bool Http1ServerConnection::close_if_idle() {
-    const bool idle = state_ == State::idle && server_.loop_.now() - written_at_ >= settled_after;
-    if (!idle || socket_.congested() || socket_.has_news()) return false;
+    const Duration unused = server_.loop_.now() - written_at_;
+    const bool dispensable =
+        has_served_ ? state_ == State::idle && unused >= served_and_dispensable_after && !socket_->congested()
+                    : unused >= Server::settled_after;
+    if (!dispensable || socket_->has_news()) return false;
     close();
     return true;
 }

@@ -16,7 +16,8 @@ class Http1ServerConnection final : public Server::Connection,
                                     private ServerStream,
                                     private net::Socket::Listener {
 public:
-    Http1ServerConnection(Server& server, net::Descriptor socket, const net::Address& peer);
+    Http1ServerConnection(Server& server, net::Descriptor socket, const net::Address& peer,
+                          const Entrance& entrance);
 
     void drain() override;
     bool close_if_idle() override;
@@ -34,12 +35,12 @@ private:
     };
 
     void set_listener(Stream::Listener& listener) override { listener_ = &listener; }
-    [[nodiscard]] std::string_view client() const override { return client_; }
+    [[nodiscard]] const Caller& caller() const override { return caller_; }
     void send_head(const Head& head) override;
     void send_body(std::string_view bytes) override;
     void send_end(const Fields& trailers) override;
     void reset() override;
-    [[nodiscard]] bool congested() const override { return socket_.congested(); }
+    [[nodiscard]] bool congested() const override { return socket_->congested(); }
     void set_paused(bool paused) override;
 
     std::size_t on_data(std::string_view data) override;
@@ -48,7 +49,10 @@ private:
     void on_writable() override;
     void on_timer();
 
+    bool greet(std::string_view data);
     [[nodiscard]] bool wants_input() const;
+    std::size_t take_part(std::string_view data);
+    [[nodiscard]] Framing framing_for(const Head& head) const;
     void begin_request(const Head& head);
     void end_request(const Fields& trailers);
     void on_fault(const Fault& fault);
@@ -68,12 +72,15 @@ private:
     bool last_request_ = false;
     bool input_ended_ = false;
     bool hung_up_ = false;
+    bool greeted_ = false;  // the first bytes have shown that this is HTTP/1
+    bool has_served_ = false;
+    bool tunnel_ = false;
     std::uint64_t body_left_ = 0;  // by Content-Length; while discarding, how much more will be skipped
     TimePoint written_at_;         // the last progress of a response, or else the accept
-    net::Socket socket_;
-    Http1Writer writer_{socket_};
+    std::unique_ptr<net::Socket> socket_;
+    Http1Writer writer_{*socket_};
     net::Timer timer_;
-    std::string client_;
+    Caller caller_;
     Http1Parser<Role::request> parser_;
 };
 

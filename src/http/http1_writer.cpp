@@ -9,6 +9,8 @@ namespace {
 // More than all that the writer adds to a head of its own accord.
 constexpr std::size_t own_bytes = 256;
 
+constexpr std::string_view upgrade_lines = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
+
 // Writes straight into the socket's buffer, having made room once.
 class Lines {
 public:
@@ -56,7 +58,10 @@ void Http1Writer::request_head(const Head& head) {
     Lines lines(socket_, head.fields, head.method.size() + head.target.size() + head.authority.size());
     lines << head.method << " " << head.target << " HTTP/1.1\r\nHost: " << head.authority << "\r\n"
           << head.fields;
-    lines.frame(framing_, head.content_length);
+    // Some servers insist on a length for a method that usually has a body.
+    const bool owes_length = framing_ == Framing::none && (head.method == "POST" || head.method == "PUT");
+    lines.frame(framing_, owes_length ? 0 : head.content_length);
+    if (head.websocket) lines << upgrade_lines;
     if (head.accepts_trailers) lines << "TE: trailers\r\nConnection: TE\r\n";
     lines << "\r\n";
 }
@@ -66,9 +71,11 @@ void Http1Writer::response_head(const Head& head, Framing framing, std::string_v
     Lines lines(socket_, head.fields, head.reason.size());
     if (!std::exchange(opened_, false)) lines << response_opening;
     lines << head.status << " " << head.reason << "\r\n" << head.fields;
-    if (!head.informational()) {
+    if (head.websocket) {
+        lines << upgrade_lines;
+    } else if (!head.informational()) {
         if (!head.fields.has(Token::date)) lines << "Date: " << date_text(std::time(nullptr)) << "\r\n";
-        if (head.status != 204) lines.frame(framing, head.content_length);
+        if (head.status != 204) lines.frame(framing, framing == Framing::empty ? 0 : head.content_length);
     }
     lines << connection << "\r\n";
 }
@@ -78,7 +85,7 @@ void Http1Writer::open_response() {
 }
 
 void Http1Writer::body(std::string_view bytes) {
-    if (bytes.empty() || framing_ == Framing::none) return;
+    if (bytes.empty() || framing_ == Framing::none || framing_ == Framing::empty) return;
     if (framing_ != Framing::chunked) return socket_.write({bytes});
     socket_.write({Digits(bytes.size(), 16).followed_by("\r\n").view(), bytes, "\r\n"});
 }

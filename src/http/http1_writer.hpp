@@ -12,7 +12,13 @@ namespace stopbank::http {
 // Every response begins with this.
 inline constexpr std::string_view response_opening = "HTTP/1.1 ";
 
-enum class Framing : std::uint8_t { none, length, chunked, until_close };
+enum class Framing : std::uint8_t {
+    none,  // a message that can have no body
+    empty,
+    length,
+    chunked,
+    until_close,
+};
 
 class Http1Writer {
 public:
@@ -23,6 +29,9 @@ public:
     void response_head(const Head& head, Framing framing, std::string_view connection);
     // Sends the first bytes of the next response before the rest is known.
     void open_response();
+
+    // From here on, bodies go as they are.
+    void open_tunnel() { framing_ = Framing::until_close; }
 
     void body(std::string_view bytes);
     void end(const Fields& trailers);

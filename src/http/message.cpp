@@ -11,15 +11,18 @@ namespace {
 // In the order of Token.
 constexpr auto names = std::to_array<std::string_view>({
     "",
+    "Accept",
     "Age",
     "Authorization",
     "Cache-Control",
     "Connection",
     "Content-Length",
+    "Content-Type",
     "Cookie",
     "Date",
     "x-envoy-expected-rq-timeout-ms",
     "Expect",
+    "grpc-status",
     "grpc-timeout",
     "Host",
     "Idempotency-Key",
@@ -36,6 +39,7 @@ constexpr auto names = std::to_array<std::string_view>({
     "Upgrade",
     "Vary",
     "X-Attempt",
+    "X-Forwarded-Client-Cert",
     "X-Forwarded-For",
     "X-Forwarded-Host",
     "X-Forwarded-Proto",
@@ -108,7 +112,7 @@ std::optional<std::string> Fields::combined(std::string_view name) const {
 void Head::clear() {
     method = target = authority = reason = {};
     status = 0;
-    has_body = accepts_trailers = false;
+    has_body = accepts_trailers = websocket = false;
     content_length.reset();
     fields.clear();
 }

@@ -15,15 +15,18 @@ namespace stopbank::http {
 // The field names that the gateway or a codec acts on, so that each name is compared as text only once.
 enum class Token : std::uint8_t {
     other,
+    accept,
     age,
     authorization,
     cache_control,
     connection,
     content_length,
+    content_type,
     cookie,
     date,
     envoy_timeout,
     expect,
+    grpc_status,
     grpc_timeout,
     host,
     idempotency_key,
@@ -40,6 +43,7 @@ enum class Token : std::uint8_t {
     upgrade,
     vary,
     x_attempt,
+    x_forwarded_client_cert,
     x_forwarded_for,
     x_forwarded_host,
     x_forwarded_proto,
@@ -113,13 +117,16 @@ struct Head {
     unsigned status = 0;
     bool has_body = false;
     bool accepts_trailers = false;
+    // A request asks to become a WebSocket. A 101 agrees, and from then on both bodies are the tunnel's
+    // bytes.
+    bool websocket = false;
     std::optional<std::uint64_t> content_length;  // may describe a body that is not sent, as after HEAD
     Fields fields;
 
     // Keeps the memory of the fields.
     void clear();
 
-    [[nodiscard]] bool informational() const { return status < 200; }
+    [[nodiscard]] bool informational() const { return status < 200 && !websocket; }
     [[nodiscard]] bool is_read() const { return method == "GET" || method == "HEAD"; }
     [[nodiscard]] bool is_safe() const { return is_read() || method == "OPTIONS"; }
     [[nodiscard]] std::string_view path() const { return target.substr(0, target.find('?')); }

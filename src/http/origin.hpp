@@ -6,12 +6,9 @@
 #include <memory>
 
 #include "http/stream.hpp"
-#include "net/address.hpp"
-#include "net/loop.hpp"
+#include "net/socket.hpp"
 
 namespace stopbank::http {
-
-class Http1ClientConnection;
 
 // What a thread's connections to all origins have in common.
 class Client {
@@ -38,6 +35,7 @@ public:
 
 private:
     friend class Http1ClientConnection;
+    friend class Http2ClientConnection;
 
     net::Loop& loop_;
     std::size_t idle_ = 0;
@@ -49,31 +47,52 @@ enum class Reuse : std::uint8_t {
     any,
     checked,  // only a connection that the kernel still holds open: for a request that cannot be sent twice
     none,
+    tunnel,  // an HTTP/1.1 connection of its own, whatever the origin usually speaks
 };
 
-// One server, and the idle connections to it. Its connections keep it alive.
+// How to speak to a server.
+struct Transport {
+    bool http2 = false;
+    std::shared_ptr<const net::TlsContext> tls;
+    std::string server_name;  // which its certificate must bear
+};
+
+// One server, and the connections to it that can take a request. Its connections keep it alive.
 class Origin : public std::enable_shared_from_this<Origin> {
 public:
-    struct IdleTag;
-    using Idle = boost::intrusive::list_base_hook<net::SelfUnlinking, boost::intrusive::tag<IdleTag>>;
+    struct PoolTag;
+    using Pooled = boost::intrusive::list_base_hook<net::SelfUnlinking, boost::intrusive::tag<PoolTag>>;
 
-    Origin(Client& client, const net::Address& address) : client_(client), address_(address) {}
+    Origin(Client& client, const net::Address& address, Transport transport = {})
+        : client_(client), transport_(std::move(transport)), address_(address) {}
 
     // The connection may afterwards stay idle for `keep_alive`.
     Stream& open(Stream::Listener& listener, Reuse reuse, Duration keep_alive);
     // Closes the idle connections, and the others as they finish.
     void retire();
 
+    [[nodiscard]] bool secure() const { return transport_.tls != nullptr; }
+    // Why the last connection that could not be made failed. A fixed text.
+    [[nodiscard]] const char* last_failure() const { return last_failure_; }
+
 private:
     friend class Http1ClientConnection;
+    friend class Http2ClientConnection;
+    using Pool = boost::intrusive::list<Pooled, boost::intrusive::base_hook<Pooled>,
+                                        boost::intrusive::constant_time_size<false>>;
+
+    Stream& open_http2(Stream::Listener& listener, Reuse reuse, Duration keep_alive);
+    void connect(net::Socket& socket, bool http2);
+    Breakage note_failure(const net::Socket& socket, int error, bool http2);
 
     Client& client_;
-    net::Address address_;
+    Pool idle_;  // HTTP/1.1. Last in, first out, so that connections beyond the need grow old and close
+    Pool multiplexed_;
     bool retired_ = false;
-    // Last in, first out, so that connections beyond the need grow old and close.
-    boost::intrusive::list<Idle, boost::intrusive::base_hook<Idle>,
-                           boost::intrusive::constant_time_size<false>>
-        idle_;
+    Transport transport_;
+    net::TlsTicket ticket_;
+    const char* last_failure_ = "";
+    net::Address address_;
 };
 
 }  // namespace stopbank::http

@@ -1,6 +1,7 @@
 #include "http/server.hpp"
 
 #include "http/http1_server_connection.hpp"
+#include "http/http2_server_connection.hpp"
 
 namespace stopbank::http {
 namespace {
@@ -16,8 +17,14 @@ void Server::close_all() {
     while (!connections_.empty()) connections_.front().close();
 }
 
-void Server::serve(net::Descriptor socket, const net::Address& peer) {
-    connections_.push_back(*new Http1ServerConnection(*this, std::move(socket), peer));
+void Server::serve(net::Descriptor socket, const net::Address& peer, const Entrance& entrance) {
+    connections_.push_back(*new Http1ServerConnection(*this, std::move(socket), peer, entrance));
+}
+
+void Server::switch_to_http2(Connection& connection, std::unique_ptr<net::Socket> socket, Caller caller) {
+    connection.unlink();
+    loop_.retire(std::unique_ptr<Connection>(&connection));
+    connections_.push_back(*new Http2ServerConnection(*this, std::move(socket), std::move(caller)));
 }
 
 void Server::retire(Connection& connection) {

@@ -7,9 +7,12 @@
 // `send_end` on a server, `on_end` on a client.
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 
 #include "http/message.hpp"
+#include "net/tls.hpp"
 
 namespace stopbank::http {
 
@@ -17,6 +20,7 @@ enum class Breakage : std::uint8_t {
     gone,         // the peer closed or reset
     unreachable,  // a client's connection could not be made
     stale,        // a client's reused connection closed before any byte of the response
+    refused,      // the server promises a client that it did not process the request
     shortage,     // a client's connection could not be made, for want of descriptors, ports or memory
 };
 
@@ -60,16 +64,25 @@ protected:
     ~Stream() = default;
 };
 
+// The other end of a server's connection.
+struct Caller {
+    std::string address;  // without a port
+    bool secure = false;
+    std::optional<std::uint16_t> redirect_port;               // as in its Entrance
+    std::shared_ptr<const net::PeerCertificate> certificate;  // verified
+};
+
 class ServerStream : public Stream {
 public:
     virtual void set_listener(Listener& listener) = 0;
-    // The caller's IP address. It lasts as long as the stream, and until the end of that turn of the loop.
-    [[nodiscard]] virtual std::string_view client() const = 0;
+    // It lasts as long as the stream, and until the end of that turn of the loop.
+    [[nodiscard]] virtual const Caller& caller() const = 0;
 
     // A whole response. The length comes from `body`, which is left out where the request calls for that.
     void respond(Head& head, std::string_view body) {
-        head.has_body = head.status != 204 && head.status != 304;
-        head.content_length = head.has_body ? std::optional<std::uint64_t>(body.size()) : std::nullopt;
+        const bool bodiless = head.status == 204 || head.status == 304 || head.fields.has(Token::grpc_status);
+        head.has_body = !bodiless && !body.empty();
+        head.content_length = bodiless ? std::nullopt : std::optional<std::uint64_t>(body.size());
         send_head(head);
         send_body(body);
         send_end({});

@@ -5,6 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <filesystem>
+
 namespace stopbank::net {
 namespace {
 
@@ -17,6 +19,13 @@ bool has_backlog(const Descriptor& socket) {
     return poll(&question, 1, 0) > 0;
 }
 
+// A socket's file outlives its process. One that nobody answers is only in the way.
+void remove_if_abandoned(const Address& address) {
+    const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const bool refused = connect(probe.get(), address.data(), address.size()) != 0 && errno == ECONNREFUSED;
+    if (refused && std::filesystem::is_socket(address.path())) std::filesystem::remove(address.path());
+}
+
 }  // namespace
 
 ListeningSocket listen_on(const Address& address) {
@@ -27,8 +36,12 @@ ListeningSocket listen_on(const Address& address) {
         const int on = 1;
         checked(setsockopt(descriptor.get(), level, option, &on, sizeof on), what);
     };
-    enable(SOL_SOCKET, SO_REUSEADDR);
-    enable(IPPROTO_TCP, TCP_NODELAY);  // accepted sockets inherit it
+    if (address.is_unix()) {
+        remove_if_abandoned(address);
+    } else {
+        enable(SOL_SOCKET, SO_REUSEADDR);
+        enable(IPPROTO_TCP, TCP_NODELAY);  // accepted sockets inherit it
+    }
     if (address.family() == AF_INET6) enable(IPPROTO_IPV6, IPV6_V6ONLY);
     checked(bind(descriptor.get(), address.data(), address.size()), what);
     checked(listen(descriptor.get(), backlog), what);

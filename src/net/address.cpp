@@ -12,6 +12,13 @@
 namespace stopbank::net {
 
 std::optional<Address> Address::parse(std::string_view text) {
+    Address address;
+    if (constexpr std::string_view scheme = "unix:"; text.starts_with(scheme)) {
+        sockaddr_un& local = address.storage_.local;
+        local.sun_family = AF_UNIX;
+        const std::size_t copied = text.copy(local.sun_path, sizeof local.sun_path - 1, scheme.size());
+        return copied == text.size() - scheme.size() ? std::optional(address) : std::nullopt;
+    }
     const std::size_t colon = text.rfind(':');
     if (colon == std::string_view::npos) return std::nullopt;
     std::uint16_t port = 0;
@@ -19,7 +26,6 @@ std::optional<Address> Address::parse(std::string_view text) {
     if (error != std::errc{} || end != text.end()) return std::nullopt;
 
     const std::string_view host = text.substr(0, colon);
-    Address address;
     if (host.starts_with('[') && host.ends_with(']')) {
         sockaddr_in6& v6 = address.storage_.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
         const std::string bare(host.substr(1, host.size() - 2));
@@ -43,6 +49,7 @@ std::string Address::ip() const {
         const auto* octet = static_cast<const unsigned char*>(bytes);
         return fmt::format("{}.{}.{}.{}", octet[0], octet[1], octet[2], octet[3]);
     };
+    if (is_unix()) return "unix";
     if (family() == AF_INET) return dotted(&storage_.v4.sin_addr);
     const in6_addr& v6 = storage_.v6.sin6_addr;
     if (IN6_IS_ADDR_V4MAPPED(&v6)) return dotted(&v6.s6_addr[12]);
@@ -55,6 +62,7 @@ std::uint16_t Address::port() const {
 }
 
 std::string Address::text() const {
+    if (is_unix()) return fmt::format("unix:{}", path());
     const std::string host = ip();
     if (host.find(':') == std::string::npos) return fmt::format("{}:{}", host, port());
     return fmt::format("[{}]:{}", host, port());
@@ -62,7 +70,7 @@ std::string Address::text() const {
 
 bool Address::loopback() const {
     const std::string host = ip();
-    return host.starts_with("127.") || host == "::1";
+    return is_unix() || host.starts_with("127.") || host == "::1";
 }
 
 }  // namespace stopbank::net

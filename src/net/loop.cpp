@@ -47,15 +47,16 @@ void Loop::run(const std::function<TimePoint()>& end_of_turn) {
         run_timers();
         if (std::exchange(woken_, false)) run_posted();
         do {
+            soon_.splice(soon_.end(), late_);
             run_soon();
             wanted = end_of_turn();
-        } while (!soon_.empty());
+        } while (!soon_.empty() || !late_.empty());
         retired_.clear();
     }
 }
 
 int Loop::wait_in_milliseconds(TimePoint wanted) const {
-    if (!next_turn_.empty()) return 0;
+    if (!next_turn_.empty() || !soon_.empty()) return 0;
     if (!timers_.empty()) wanted = std::min(wanted, timers_.begin()->filed_for_);
     if (wanted == never) return -1;
     const Duration left = std::clamp<Duration>(wanted - now_, Duration::zero(), std::chrono::hours(1));

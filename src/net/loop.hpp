@@ -36,7 +36,7 @@ class Loop;
 
 class Watcher : public Listed {
 public:
-    // The epoll events, or none when the call was asked for with Loop::soon or Loop::next_turn.
+    // The epoll events, or none when the call was asked for through the loop.
     virtual void on_events(std::uint32_t events) = 0;
 
 protected:
@@ -91,6 +91,9 @@ public:
 
     // Calls the watcher once the handler that is running has returned.
     void soon(Watcher& watcher) { enlist(soon_, watcher); }
+    void at_end_of_turn(Watcher& watcher) {
+        if (!watcher.is_linked()) late_.push_back(watcher);
+    }
     void next_turn(Watcher& watcher) { enlist(next_turn_, watcher); }
     void retire(std::unique_ptr<Retirable> object) { retired_.push_back(std::move(object)); }
 
@@ -117,6 +120,7 @@ private:
     bool running_ = true;
     bool woken_ = false;
     List<Watcher> soon_;
+    List<Watcher> late_;
     List<Watcher> next_turn_;
     std::vector<char> scratch_;
     boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;

@@ -13,7 +13,7 @@ namespace stopbank::net {
 namespace {
 
 // From here on, one more system call costs less than a copy.
-constexpr std::size_t gather_limit = std::size_t{16} << 10U;
+constexpr std::size_t gather_limit = std::size_t{32} << 10U;
 constexpr std::size_t max_pieces = 4;
 // So that one fast peer cannot keep the loop from the others.
 constexpr std::uint8_t reads_per_turn = 8;
@@ -29,20 +29,27 @@ ssize_t receive_bytes(int descriptor, std::span<char> space, int flags = 0) {
 
 }  // namespace
 
-void Socket::adopt(Descriptor connected) {
+void Socket::set_listener(Listener& listener) {
+    offer_again_ = std::exchange(listener_, &listener) != nullptr;
+    loop_.soon(*this);
+}
+
+void Socket::adopt(Descriptor connected, std::unique_ptr<TlsSession> tls) {
+    tls_ = std::move(tls);
+    shaking_hands_ = tls_ != nullptr;
     start(std::move(connected));
 }
 
-void Socket::connect(const Address& address) {
+void Socket::connect(const Address& address, std::unique_ptr<TlsSession> tls) {
     Descriptor descriptor(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (!descriptor) return fail(errno);
     const int on = 1;
-    setsockopt(descriptor.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (!address.is_unix()) setsockopt(descriptor.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (::connect(descriptor.get(), address.data(), address.size()) < 0 && errno != EINPROGRESS) {
         return fail(errno);
     }
     connecting_ = blocked_ = true;
-    start(std::move(descriptor));
+    adopt(std::move(descriptor), std::move(tls));
 }
 
 void Socket::start(Descriptor descriptor) {
@@ -62,56 +69,68 @@ void Socket::on_events(std::uint32_t events) {
         if (start_error_ != 0) end_input(std::exchange(start_error_, 0));
         return;
     }
-    const bool reset = (events & EPOLLERR) != 0;
-    const bool hangup = reset || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
+    const bool failed = (events & EPOLLERR) != 0;
+    const bool hangup = (events & (EPOLLERR | EPOLLRDHUP | EPOLLHUP)) != 0;
     hung_up_ |= hangup;
     readable_ |= hangup || (events & EPOLLIN) != 0;
 
     if (!blocked_) {
         flush();
-    } else if ((events & EPOLLOUT) != 0 && !(connecting_ && reset)) {
-        connecting_ = blocked_ = false;
-        flush();
-        if (!blocked_) listener_.on_writable();
+    } else if ((events & EPOLLOUT) != 0 && !(connecting_ && failed)) {
+        unblock();
     }
     if (offer_again_ && !paused_ && descriptor_) offer({});
     if (readable_) read();
-    if (hangup && descriptor_) listener_.on_hangup(reset);
+    // With both directions shut, and not by us, nothing more can be written either.
+    if (hangup && descriptor_) listener_->on_hangup(failed || ((events & EPOLLHUP) != 0 && !shut_down_));
+}
+
+void Socket::unblock() {
+    blocked_ = false;
+    // With no input, this starts the handshake.
+    if (std::exchange(connecting_, false) && tls_) decrypt({});
+    flush();
+    if (!congested()) listener_->on_writable();
 }
 
 void Socket::write(std::initializer_list<std::string_view> pieces) {
-    std::size_t total = output_.size();
+    Buffer& gathered = output();
+    std::size_t total = gathered.size();
     for (const std::string_view piece : pieces) total += piece.size();
-    std::size_t sent = 0;
-    if (total >= gather_limit && !blocked_ && descriptor_) {
-        boost::container::static_vector<iovec, max_pieces> parts;
-        const auto add = [&](std::string_view piece) {
-            parts.push_back({const_cast<char*>(piece.data()), piece.size()});
-        };
-        add(output_.view());
-        std::ranges::for_each(pieces, add);
-        const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-        sent = sent_by(sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL), total);
-        const std::size_t from_output = std::min(sent, output_.size());
-        output_.consume(from_output);
-        sent -= from_output;
-    }
-    for (const std::string_view piece : pieces) {
-        const std::size_t skipped = std::min(sent, piece.size());
-        output_.append(piece.substr(skipped));
-        sent -= skipped;
-    }
-    loop_.soon(*this);
+    const bool at_once = total >= gather_limit && !congested() && descriptor_;
+    if (at_once && !tls_) return write_through(pieces, total);
+    for (const std::string_view piece : pieces) gathered.append(piece);
+    if (at_once) flush();
+}
+
+// Copies only what the kernel does not take.
+void Socket::write_through(std::initializer_list<std::string_view> pieces, std::size_t total) {
+    boost::container::static_vector<iovec, max_pieces> parts;
+    const auto add = [&](std::string_view piece) {
+        parts.push_back({const_cast<char*>(piece.data()), piece.size()});
+    };
+    add(output_.view());
+    std::ranges::for_each(pieces, add);
+    const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    std::size_t sent = sent_by(sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL), total);
+    const auto count_off = [&](std::size_t size) {
+        return std::exchange(sent, sent - std::min(sent, size)) - sent;
+    };
+    output_.consume(count_off(output_.size()));
+    for (const std::string_view piece : pieces) output_.append(piece.substr(count_off(piece.size())));
 }
 
 void Socket::flush() {
+    if (tls_ && !shaking_hands_) {
+        if (!unencrypted_.empty()) tls_->encrypt(unencrypted_.view(), output_);
+        unencrypted_.clear();
+        if (finishing_) tls_->say_goodbye(output_);
+    }
     if (!output_.empty()) {
         output_.consume(sent_by(send_bytes(descriptor_.get(), output_.view()), output_.size()));
     }
-    if (finishing_ && output_.empty()) {
-        finishing_ = false;
+    if (finishing_ && output_.empty() && !std::exchange(shut_down_, true))
         shutdown(descriptor_.get(), SHUT_WR);
-    }
 }
 
 // A failed write is not reported. The peer may have said why before it closed, so reading finds the end.
@@ -138,18 +157,20 @@ void Socket::resume() {
 
 void Socket::read() {
     if (std::exchange(turn_of_reads_, loop_.turn()) != loop_.turn()) reads_in_turn_ = 0;
-    const std::span<char> scratch = loop_.scratch();
+    const std::span<char> space = space_to_receive();
     while (readable_ && !paused_ && !offer_again_ && !input_ended_ && descriptor_) {
+        if (tls_ended_) return end_input(tls_->failure() == nullptr ? 0 : EPROTO);
         if (reads_in_turn_ == reads_per_turn) {
             if (!is_linked()) loop_.next_turn(*this);
             return;
         }
         ++reads_in_turn_;
-        const ssize_t count = receive_bytes(descriptor_.get(), scratch);
+        const ssize_t count = receive_bytes(descriptor_.get(), space);
         if (count > 0) {
             // After a short read, more input is a new edge. A close that was already announced is not.
-            readable_ = hung_up_ || static_cast<std::size_t>(count) == scratch.size();
-            offer({scratch.data(), static_cast<std::size_t>(count)});
+            readable_ = hung_up_ || static_cast<std::size_t>(count) == space.size();
+            const std::string_view received(space.data(), static_cast<std::size_t>(count));
+            tls_ ? decrypt(received) : offer(received);
         } else if (count == 0) {
             // The failed write has used up the error that this read would have returned.
             end_input(write_failed_ ? ECONNRESET : 0);
@@ -161,19 +182,38 @@ void Socket::read() {
     }
 }
 
+// With TLS, the rest of the scratch space takes what is decrypted.
+std::span<char> Socket::space_to_receive() const {
+    const std::span<char> scratch = loop_.scratch();
+    return tls_ ? scratch.first((scratch.size() - TlsSession::headroom) / 2) : scratch;
+}
+
+void Socket::decrypt(std::string_view received) {
+    const std::span<char> plain = loop_.scratch().subspan(space_to_receive().size());
+    const TlsSession::Input input = tls_->decrypt(received, plain, output_);
+    tls_ended_ = input.ended;
+    readable_ |= input.ended;
+    if (!output_.empty()) loop_.soon(*this);
+    if (shaking_hands_ && tls_->established()) {
+        shaking_hands_ = false;
+        if (!blocked_) listener_->on_writable();
+    }
+    if (input.size > 0 && descriptor_) offer({plain.data(), input.size});
+}
+
 void Socket::offer(std::string_view data) {
     offer_again_ = false;
     if (input_.empty()) {
-        input_.append(data.substr(listener_.on_data(data)));
+        input_.append(data.substr(listener_->on_data(data)));
     } else {
         input_.append(data);
-        input_.consume(listener_.on_data(input_.view()));
+        input_.consume(listener_->on_data(input_.view()));
     }
 }
 
 void Socket::end_input(int error) {
     input_ended_ = true;
-    listener_.on_end_of_input(error);
+    listener_->on_end_of_input(error);
 }
 
 bool Socket::has_news() const {

@@ -1,18 +1,20 @@
 #pragma once
 
-// A stream socket on a loop. No member calls the listener: every call to it comes from the loop, so the
-// listener may do anything to the socket from inside one, except destroy it.
+// A stream socket on a loop, with or without TLS. No member calls the listener: every call to it comes from
+// the loop, so the listener may do anything to the socket from inside one, except destroy it.
 //
 // Small writes are gathered and sent together when the running handler returns. Input is read into the
 // loop's scratch space, and only what the listener leaves unconsumed is kept.
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <string_view>
 
 #include "net/address.hpp"
 #include "net/buffer.hpp"
 #include "net/loop.hpp"
+#include "net/tls.hpp"
 
 namespace stopbank::net {
 
@@ -33,20 +35,25 @@ public:
         ~Listener() = default;
     };
 
-    Socket(Loop& loop, Listener& listener) : loop_(loop), listener_(listener) {}
+    explicit Socket(Loop& loop, Listener* listener = nullptr) : loop_(loop), listener_(listener) {}
+
+    // The new listener is offered whatever the last one leaves unconsumed.
+    void set_listener(Listener& listener);
 
     // A failure of either comes as the end of input.
-    void adopt(Descriptor connected);
-    void connect(const Address& address);
+    void adopt(Descriptor connected, std::unique_ptr<TlsSession> tls = nullptr);
+    void connect(const Address& address, std::unique_ptr<TlsSession> tls = nullptr);
+    [[nodiscard]] const TlsSession* tls() const { return tls_.get(); }
 
     void write(std::initializer_list<std::string_view> pieces);
     // For writing in place; what is added is sent like any other write.
     [[nodiscard]] Buffer& output() {
         loop_.soon(*this);
-        return output_;
+        return tls_ ? unencrypted_ : output_;
     }
-    // The kernel takes no more for now. Writers should wait for on_writable.
-    [[nodiscard]] bool congested() const { return blocked_; }
+    // The connection is not yet established, or the kernel takes no more. Writers should wait for
+    // on_writable.
+    [[nodiscard]] bool congested() const { return blocked_ || shaking_hands_; }
     // Sends the end of the stream once everything written has gone.
     void finish_writing();
 
@@ -63,29 +70,38 @@ private:
     void on_events(std::uint32_t events) override;
     void start(Descriptor descriptor);
     void fail(int error);
+    void unblock();
+    void write_through(std::initializer_list<std::string_view> pieces, std::size_t total);
     void flush();
     std::size_t sent_by(ssize_t result, std::size_t offered);
     void read();
+    [[nodiscard]] std::span<char> space_to_receive() const;
+    void decrypt(std::string_view received);
     void offer(std::string_view data);
     void end_input(int error);
 
     Loop& loop_;
-    Listener& listener_;
+    Listener* listener_;
     Descriptor descriptor_;
     int start_error_ = 0;
     std::uint32_t turn_of_reads_ = 0;
     std::uint8_t reads_in_turn_ = 0;
     bool connecting_ = false;
+    bool shaking_hands_ = false;
     bool readable_ = false;
     bool paused_ = false;
     bool offer_again_ = false;
     bool hung_up_ = false;
+    bool tls_ended_ = false;
     bool input_ended_ = false;
     bool blocked_ = false;
     bool finishing_ = false;
+    bool shut_down_ = false;
     bool write_failed_ = false;
+    std::unique_ptr<TlsSession> tls_;
     Buffer output_;
     Buffer input_;
+    Buffer unencrypted_;
 };
 
 }  // namespace stopbank::net

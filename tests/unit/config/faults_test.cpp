@@ -174,10 +174,6 @@ TEST(Faults, Values) {
 TEST(Faults, FeaturesOfLaterVersions) {
     const std::string says = "not supported by this version";
     expect_one_fault({
-        {replaced(minimal, "127.0.0.1:8080", "{address: :443, tls: {cert: a, key: b}}"), "1:25:", says},
-        {replaced(minimal, "127.0.0.1:8080", "[{address: :80, redirect: https}]"), "1:25:", says},
-        {with_source("endpoints: [https://a.test]"), "4:17:", says},
-        {on_upstream("protocol: http2"), "5:15:", says},
         {on_upstream("concurrency: {scope: fleet}"), "5:26:", says},
         {on_route("rate_limit: {rate: 1/s, scope: fleet}"), "8:36:", says},
         {on_route("idempotency: {required: true}"), "8:5:", says},

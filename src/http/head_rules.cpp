@@ -1,4 +1,4 @@
-#include "http/http1_rules.hpp"
+#include "http/head_rules.hpp"
 
 #include <array>
 
@@ -66,14 +66,13 @@ const Fault* settle_host(Head& head, const Persistence& persistence) {
         ++count;
     }
     const bool counted_well = count == 1 || (count == 0 && persistence.http10);
-    return counted_well && valid_authority(head.authority) ? nullptr : &bad_host;
+    return counted_well ? nullptr : &bad_host;
 }
 
 // A whole URL is turned into a path, and its authority overrides Host.
 const Fault* settle_target(Head& head) {
-    if (head.method == "CONNECT") return &no_tunnels;
-    if (head.target.find('#') != std::string_view::npos) return &bad_target;
-    if (head.target.starts_with('/') || (head.target == "*" && head.method == "OPTIONS")) return nullptr;
+    if (head.target.starts_with('/') || head.target == "*" || head.method == "CONNECT")
+        return check_request_target(head);
 
     std::string_view rest = head.target;
     const std::string_view scheme = take_until(rest, ':');
@@ -82,22 +81,40 @@ const Fault* settle_target(Head& head) {
     rest.remove_prefix(2);
     head.authority = rest.substr(0, rest.find_first_of("/?"));
     rest.remove_prefix(head.authority.size());
-    if (head.authority.empty() || !valid_authority(head.authority)) return &bad_target;
+    if (head.authority.empty()) return &bad_target;
     if (rest.starts_with('/')) {
         head.target = rest;
     } else {
         thread_local std::string rooted;
         head.target = rooted.assign("/").append(rest);
     }
-    return nullptr;
+    return check_request_target(head);
+}
+
+// No other protocol is passed on: a tunnel for h2c, say, would carry requests past every policy.
+bool names_websocket(const Fields& fields) {
+    if (!same_text(fields.find(Token::upgrade).value_or(""), "websocket")) return false;
+    bool named = false;
+    for_each_member(fields.combined(name_of(Token::connection)).value_or(""),
+                    [&](auto option, auto) { named |= same_text(option, "upgrade"); });
+    return named;
 }
 
 }  // namespace
+
+const Fault* check_request_target(const Head& head) {
+    if (head.method == "CONNECT") return &no_tunnels;
+    if (!valid_authority(head.authority)) return &bad_host;
+    const bool rooted = head.target.starts_with('/') || (head.target == "*" && head.method == "OPTIONS");
+    return rooted && head.target.find('#') == std::string_view::npos ? nullptr : &bad_target;
+}
 
 const Fault* settle_request(Head& head, Persistence& persistence) {
     if (!valid_coding(head, persistence)) return &bad_coding;
     if (const Fault* fault = settle_host(head, persistence)) return fault;
     if (const Fault* fault = settle_target(head)) return fault;
+    head.websocket =
+        names_websocket(head.fields) && head.method == "GET" && !head.has_body && !persistence.http10;
     if (const auto codings = head.fields.find(Token::te)) {
         for_each_member(*codings,
                         [&](auto name, auto) { head.accepts_trailers |= same_text(name, "trailers"); });
@@ -106,8 +123,8 @@ const Fault* settle_request(Head& head, Persistence& persistence) {
 }
 
 const Fault* settle_response(Head& head, Persistence& persistence) {
-    // No request asks to switch protocols, since Upgrade is not passed on.
-    if (head.status < 100 || head.status == 101) return &bad_status;
+    head.websocket = head.status == 101;
+    if (head.status < 100 || (head.websocket && !names_websocket(head.fields))) return &bad_status;
     if (!valid_coding(head, persistence)) return &bad_coding;
     if (const auto hints = head.fields.find(Token::keep_alive)) {
         for_each_member(*hints, [&](std::string_view name, std::string_view value) {
@@ -122,7 +139,7 @@ const Fault* settle_response(Head& head, Persistence& persistence) {
 
 void settle_trailers(Fields& trailers) {
     // A recipient that merges trailers into the head must not find these there.
-    trailers.remove(~token_set(Token::other));
+    trailers.remove(~token_set(Token::other, Token::grpc_status));
 }
 
 }  // namespace stopbank::http

@@ -1,0 +1,38 @@
+#include "net/network.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace stopbank::net {
+
+std::optional<Network> Network::of_host(std::string_view text) {
+    Network host;
+    if (text == "unix") return host;
+    std::array<char, INET6_ADDRSTRLEN> terminated{};
+    if (text.copy(terminated.data(), terminated.size() - 1) < text.size()) return std::nullopt;
+    const bool v6 = text.find(':') != std::string_view::npos;
+    host.family_ = v6 ? AF_INET6 : AF_INET;
+    host.bits_ = v6 ? 128 : 32;
+    return inet_pton(host.family_, terminated.data(), host.bytes_.data()) == 1 ? std::optional(host)
+                                                                               : std::nullopt;
+}
+
+std::optional<Network> Network::parse(std::string_view text) {
+    const std::size_t slash = text.find('/');
+    auto network = of_host(text.substr(0, slash));
+    if (!network || slash == std::string_view::npos) return network;
+    const unsigned most = network->bits_;
+    const auto [end, error] = std::from_chars(text.begin() + slash + 1, text.end(), network->bits_);
+    return error == std::errc{} && end == text.end() && network->bits_ <= most ? network : std::nullopt;
+}
+
+bool Network::contains(const Network& host) const {
+    const unsigned whole = bits_ / 8;
+    if (family_ != host.family_ || !std::equal(bytes_.begin(), bytes_.begin() + whole, host.bytes_.begin()))
+        return false;
+    return bits_ % 8 == 0 || (bytes_[whole] ^ host.bytes_[whole]) >> (8 - bits_ % 8) == 0;
+}
+
+}  // namespace stopbank::net
