@@ -2,15 +2,18 @@
 
 import http.client
 import json
+import re
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 
 from cases import Case, Contestant
 from processes import Invalid, cores, cpu_seconds, new_site, pinned, running
-from proxies import REPLY_BYTES, Site, nginx_upstream, program
+from proxies import CIPHER, REPLY_BYTES, Protocols, Site, program, upstream
 
 CONNECTIONS = 256
+STREAMS = 16  # on each connection of HTTP/2, so that as many requests are in flight
 WARM_UP_SECONDS = 1
 
 REPORT = """
@@ -48,18 +51,38 @@ def wrk(case: Case, site: Site, seconds: int) -> list[int]:
     """Counts of replies, their bytes, error statuses and socket errors."""
     in_turn = IN_TURN % ", ".join(map(json.dumps, case.paths)) if len(case.paths) > 1 else ""
     command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s",
-               "-s", site.write("load.lua", REPORT + in_turn), f"http://127.0.0.1:{site.port}{case.paths[0]}"]
+               "-s", site.write("load.lua", REPORT + in_turn), site.url + case.paths[0]]
     output = subprocess.run(pinned(cores()[1], command), capture_output=True, text=True, check=True).stdout
     return list(json.loads(output.splitlines()[-1]))
 
 
+def h2load(site: Site, seconds: int) -> list[int]:
+    """The same counts. Any status but 2xx is an error."""
+    shape = [f"-c{CONNECTIONS // STREAMS}", f"-m{STREAMS}"]
+    command = [program("h2load"), f"-D{seconds}", f"--tls13-ciphers={CIPHER}",
+               *(shape if site.protocols.http2_in else ["--h1", f"-c{CONNECTIONS}"]), site.url]
+    output = subprocess.run(pinned(cores()[1], command), capture_output=True, text=True, check=True,
+                            timeout=seconds + 30).stdout
+    protocol = ("h2" if site.protocols.tls_in else "h2c") if site.protocols.http2_in else "http/1.1"
+    if f"protocol: {protocol}\n" not in output or site.protocols.tls_in and f"Cipher: {CIPHER}" not in output:
+        raise Invalid(f"another protocol or cipher was agreed: {output}")
+
+    def count(pattern: str) -> int:
+        return int(re.findall(pattern, output)[0])
+
+    return [count(r"(\d+) done"), count(r"\((\d+)\) total"),
+            sum(count(rf"(\d+) {n}xx") for n in (3, 4, 5)), count(r"(\d+) errored")]
+
+
 def measure(case: Case, contestant: Contestant, site: Site, seconds: int) -> Cost:
+    plain = case.protocols == Protocols()
+    load = partial(wrk, case) if plain else h2load
     with running(contestant.command(site), cores()[0], site.port) as pid:
-        wrk(case, site, WARM_UP_SECONDS)
+        load(site, WARM_UP_SECONDS)
         before = cpu_seconds(pid)
-        replies, size, failures, broken = wrk(case, site, seconds)
+        replies, size, failures, broken = load(site, seconds)
         user, total = (end - start for start, end in zip(before, cpu_seconds(pid)))
-        status = status_of(site, case.paths[-1])
+        status = status_of(site, case.paths[-1]) if plain else 200
     serving = contestant.status == 200
     if (not replies or broken or status != contestant.status or failures != (0 if serving else replies)
             or serving and size < replies * REPLY_BYTES):
@@ -70,20 +93,21 @@ def measure(case: Case, contestant: Contestant, site: Site, seconds: int) -> Cos
     return Cost(user / replies * 1e6, total / replies * 1e6, replies / seconds)
 
 
-def verdict(kind: str, subject: list[float], peers: dict[str, list[float]], target: float | None) -> bool:
-    """Ratios are taken within each round. The target applies beside the peer that comes closest."""
-    ratios = {name: [theirs / ours for ours, theirs in zip(subject, costs)] for name, costs in peers.items()}
-    met = target is None or all(median(r) >= target for r in ratios.values())
-    shown = ", ".join(f"{median(r):.2f}x {name} ({min(r):.2f}-{max(r):.2f})" for name, r in ratios.items())
+def verdict(kind: str, ours: list[Cost], peer: str, theirs: list[Cost], target: float | None) -> bool:
+    """Ratios are taken within each round."""
+    ratios: list[float] = [getattr(their, kind) / getattr(our, kind) for our, their in zip(ours, theirs)]
+    met = target is None or median(ratios) >= target
     wanted = "" if target is None else f"; target {target:.2f}x {'met' if met else 'MISSED'}"
-    print(f"  requests per {kind} CPU-second: {shown}{wanted}")
+    print(f"  requests per {kind} CPU-second: {median(ratios):.2f}x {peer} "
+          f"({min(ratios):.2f}-{max(ratios):.2f}){wanted}")
     return met
 
 
 def compare(case: Case, rounds: int, seconds: int) -> bool:
     contestants = [case.subject, *case.peers]
     costs: dict[str, list[Cost]] = {contestant.name: [] for contestant in contestants}
-    with new_site() as site, running(nginx_upstream(site, case.endpoints), cores()[1], site.upstream_port):
+    with (new_site(case.protocols) as site,
+          running(upstream(site, case.endpoints), cores()[1], site.upstream_port)):
         for number in range(rounds):
             first = number % len(contestants)
             for contestant in contestants[first:] + contestants[:first]:
@@ -94,8 +118,6 @@ def compare(case: Case, rounds: int, seconds: int) -> bool:
     for name, runs in costs.items():
         print(f"  {name:12}{median(c.total for c in runs):10.2f}{median(c.user for c in runs):10.2f}"
               f"{median(c.per_second for c in runs):12.0f}")
-    subject = costs.pop(case.subject.name)
     return all([
-        verdict(kind, [getattr(cost, kind) for cost in subject],
-                {name: [getattr(cost, kind) for cost in runs] for name, runs in costs.items()}, target)
-        for kind, target in (("total", case.total_target), ("user", case.user_target))])
+        verdict(kind, costs[case.subject.name], peer.name, costs[peer.name], target) for peer in case.peers
+        for kind, target in (("total", peer.total_target or case.total_target), ("user", case.user_target))])

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from proxies import Site
+from proxies import Protocols, Site
 
 
 class Invalid(Exception):
@@ -30,13 +30,13 @@ def pinned(core: int, command: list[str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def new_site() -> Iterator[Site]:
+def new_site(protocols: Protocols = Protocols()) -> Iterator[Site]:
     """Its ports stay bound, though not listening, so that no outgoing connection takes one between rounds."""
     with tempfile.TemporaryDirectory() as folder, socket.socket() as front, socket.socket() as back:
         for holder in (front, back):
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             holder.bind(("127.0.0.1", 0))
-        yield Site(Path(folder), front.getsockname()[1], back.getsockname()[1])
+        yield Site(Path(folder), front.getsockname()[1], back.getsockname()[1], protocols)
 
 
 def listening(port: int) -> bool:
