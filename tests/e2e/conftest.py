@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Gateway, Postgres, Upstream  # noqa: E402
+from harness import Authority, Gateway, Postgres, Upstream  # noqa: E402
 
 
 class Scene:
@@ -33,11 +33,16 @@ def scene():
 
 @pytest.fixture
 def upstream(scene):
-    """upstream(handler) starts an Upstream."""
-    def start(*arguments, **options):
-        scene.upstreams.append(Upstream(*arguments, **options))
+    """upstream(handler) starts an Upstream, or another `kind` of one."""
+    def start(*arguments, kind=Upstream, **options):
+        scene.upstreams.append(kind(*arguments, **options))
         return scene.upstreams[-1]
     return start
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path / "authority")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Drives the real binary over real sockets. The fixtures are in conftest.py."""
 
+from .certificates import Authority
 from .client import Client
 from .gateway import BINARY, Gateway, command
 from .load import Load, at_once, in_background
@@ -10,7 +11,7 @@ from .waiting import PATIENCE, Stopwatch, eventually, holds_for
 from .wire import Closed, Message, chunk, reserve_port
 
 __all__ = [
-    "BINARY", "PATIENCE", "ROOT", "Client", "Closed", "Gate", "Gateway", "Load", "Message", "Postgres",
-    "Stopwatch", "Upstream", "at_once", "chunk", "command", "eventually", "holds_for", "in_background",
-    "program", "reply", "reserve_port", "slow", "sql",
+    "BINARY", "PATIENCE", "ROOT", "Authority", "Client", "Closed", "Gate", "Gateway", "Load", "Message",
+    "Postgres", "Stopwatch", "Upstream", "at_once", "chunk", "command", "eventually", "holds_for",
+    "in_background", "program", "reply", "reserve_port", "slow", "sql",
 ]

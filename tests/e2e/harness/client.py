@@ -1,15 +1,12 @@
-import socket
-
-from .waiting import PATIENCE
-from .wire import Wire, head, split_address, to_bytes
+from .wire import Wire, connect, head, to_bytes
 
 
 class Client(Wire):
     """One caller's connection."""
 
-    def __init__(self, address, source=None):
-        super().__init__(socket.create_connection(split_address(address), PATIENCE, source and (source, 0)))
-        self.address = address
+    def __init__(self, address, source=None, **tls):
+        super().__init__(connect(address, source, **tls))
+        self.address = "localhost" if address.startswith("unix:") else address
 
     def __enter__(self):
         return self

@@ -72,8 +72,8 @@ class Gateway:
         response = self.admin("POST", "/reload", body="")
         assert response.status == 200, response
 
-    def connect(self, source=None):
-        self._clients.append(Client(self.address, source))
+    def connect(self, source=None, kind=Client, listener=0, **options):
+        self._clients.append(kind(self.addresses[listener], source, **options))
         return self._clients[-1]
 
     def begin(self, *request, **named):

@@ -7,7 +7,7 @@ import time
 import traceback
 
 from .waiting import eventually
-from .wire import Wire, bind, head, reserve_port, split_address, to_bytes
+from .wire import Wire, bind, chunk, head, reserve_port, split_address, to_bytes
 
 
 class Exchange:
@@ -27,6 +27,12 @@ class Exchange:
 
     def begin_chunks(self, status=200, headers=None):
         self.send(head(f"HTTP/1.1 {status} Scripted", {"Transfer-Encoding": "chunked"} | (headers or {})))
+
+    def send_chunk(self, data):
+        self.send(chunk(data))
+
+    def end_chunks(self, trailers=None):
+        self.send(head("0", trailers or {}))
 
 
 def reply(status=200, body="ok", headers=None):
@@ -60,8 +66,12 @@ class Gate:
 
 
 class Upstream:
-    def __init__(self, handler=reply(), host="127.0.0.1", port=0, read_bodies=True):
-        self.handler = handler
+    """`tls` is a server's context. With `path` it listens on that Unix socket."""
+
+    exchange_type = Exchange
+
+    def __init__(self, handler=reply(), host="127.0.0.1", port=0, read_bodies=True, tls=None, path=None):
+        self.handler, self._tls, self._path = handler, tls, path
         self.health = 200  # the status for /healthz, which is recorded apart and never reaches the handler
         self.requests, self.checks, self.faults = [], [], []
         self.connections = 0  # ever accepted
@@ -92,7 +102,12 @@ class Upstream:
         eventually(lambda: self.count >= count)
 
     def start(self):
-        self._listener = bind(self.host, self.port)
+        if self._path:
+            self._path.unlink(missing_ok=True)
+            self._listener, self.address = socket.socket(socket.AF_UNIX), f"unix:{self._path}"
+            self._listener.bind(str(self._path))
+        else:
+            self._listener = bind(self.host, self.port)
         self._listener.listen(1024)
         self.running = True
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
@@ -121,35 +136,49 @@ class Upstream:
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                wire = Wire(self._listener.accept()[0])
+                sock = self._listener.accept()[0]
+                if self._tls:
+                    sock = self._tls.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+                wire = Wire(sock)
                 self._wires.add(wire)
                 self.connections += 1
                 threading.Thread(target=self._serve, args=(wire, self.connections), daemon=True).start()
 
     def _serve(self, wire, connection):
+        with self._noting_faults():
+            if self._tls:
+                wire.socket.do_handshake()
+            self._converse(wire, connection)
+        self._wires.discard(wire)
+        wire.close()
+
+    @contextlib.contextmanager
+    def _noting_faults(self):
         try:
-            while True:
-                request = wire.read_head()
-                request.connection = connection
-                if self._read_bodies:
-                    wire.read_body(request)
-                self._handle(wire, request)
+            yield
         except OSError:
             pass
         except Exception:
             self.faults.append(traceback.format_exc())
-        finally:
-            self._wires.discard(wire)
-            wire.close()
+
+    def _converse(self, wire, connection):
+        while True:
+            self._receive(wire, wire.read_head(), connection)
+
+    def _receive(self, wire, request, connection):
+        request.connection = connection
+        if self._read_bodies:
+            wire.read_body(request)
+        self._handle(wire, request)
 
     def _handle(self, wire, request):
         if request.target == "/healthz":
             self.checks.append(request)
-            return Exchange(self, wire, request, 0).reply(self.health)
+            return self.exchange_type(self, wire, request, 0).reply(self.health)
         with self._lock:
             handler = self.handler
             self.requests.append(request)
-            exchange = Exchange(self, wire, request, self.count)
+            exchange = self.exchange_type(self, wire, request, self.count)
             self._held.add(exchange)
             self.peak = max(self.peak, len(self._held))
         try:

@@ -88,6 +88,17 @@ def split_address(address):
     return host.strip("[]"), int(port)
 
 
+def connect(address, source=None, tls=None, name="localhost", session=None):
+    """A socket to `host:port` or `unix:PATH`. `tls` is a context, and `name` what to ask it for."""
+    if address.startswith("unix:"):
+        sock = socket.socket(socket.AF_UNIX)
+        sock.settimeout(PATIENCE)
+        sock.connect(address.removeprefix("unix:"))
+    else:
+        sock = socket.create_connection(split_address(address), PATIENCE, source and (source, 0))
+    return tls.wrap_socket(sock, server_hostname=name, session=session) if tls else sock
+
+
 def bind(host, port):
     sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -103,7 +114,8 @@ def reserve_port(host="127.0.0.1", port=0):
 
 class Wire:
     def __init__(self, sock):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = sock
         self._buffer = bytearray()
 
