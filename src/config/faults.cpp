@@ -33,7 +33,8 @@ bool Faults::flooded() const {
 }
 
 void Faults::raise_if_any() {
-    if (!faults_.empty()) raise();
+    const auto stands = [&](const Fault& fault) { return !doubts(fault.rests_on); };
+    if (std::ranges::any_of(faults_, stands)) raise();
 }
 
 void Faults::stop(Position at, std::string message) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "config/language.hpp"
 #include "config/scalars.hpp"
 #include "config/sections.hpp"
 
@@ -46,36 +47,50 @@ Config read_config(const Value& root) {
     return config;
 }
 
+// Whether a place only connects the gateway to the world, and has no bearing on what its policies decide.
+bool is_wiring(std::string_view place) {
+    const auto under = [&](std::string_view owner, std::initializer_list<std::string_view> keys) {
+        if (!place.starts_with(owner)) return false;
+        const std::string_view rest = place.substr(owner.size());
+        return std::ranges::count(keys, rest.substr(0, rest.find_first_of(".["))) > 0;
+    };
+    return under("",
+                 {"listen", "admin", "workers", "store", "access_log", "fleet", "auth", "trusted_proxies"}) ||
+           under("upstreams.NAME.", {"endpoints", "discovery", "resolvers", "tls", "health_check"}) ||
+           under("routes[].", {"request_headers", "response_headers", "fallback", "auth", "buffer"});
+}
+
+Config load(std::string_view bytes, const std::filesystem::path& file, const Language& language) {
+    Config config;
+    read_document(bytes, file, language, [&](const Value& root) { config = read_config(root); });
+    return config;
+}
+
 }  // namespace
 
 const Schema& schema() {
-    static const Schema known = [] {
-        Schema survey;
-        Faults ignored("");
-        Reading reading{ignored, Surroundings(""), &survey};
-        read_config(Value(reading, nullptr));
-        return survey;
-    }();
+    static const Schema known = survey(read_config);
     return known;
 }
 
-Config load_file(const std::filesystem::path& file) {
-    std::string bytes;
+std::string file_bytes(const std::filesystem::path& file) {
     try {
-        bytes = read_file(file.string(), max_file_mebibytes);
+        return read_file(file.string(), max_file_mebibytes);
     } catch (const BadValue& bad) {
         throw Invalid(fmt::format("{}: the file {}", file.string(), bad.what()));
     }
-    return load_text(bytes, file);
+}
+
+Config load_file(const std::filesystem::path& file) {
+    return load_text(file_bytes(file), file);
 }
 
 Config load_text(std::string_view bytes, const std::filesystem::path& file) {
-    Faults faults(file.string());
-    const Document document(bytes, faults);
-    Reading reading{faults, Surroundings(std::filesystem::absolute(file).parent_path().string())};
-    Config config = read_config(Value(reading, &document.root()));
-    faults.raise_if_any();
-    return config;
+    return load(bytes, file, {});
+}
+
+Config load_policies(std::string_view bytes, const std::filesystem::path& file) {
+    return load(bytes, file, {.unused = is_wiring});
 }
 
 }  // namespace stopbank::config

@@ -21,6 +21,12 @@ Config load_file(const std::filesystem::path& file);
 // The text of a file that would be at this path.
 Config load_text(std::string_view bytes, const std::filesystem::path& file);
 
+// The same for a simulation, which needs no secrets, certificates or addresses. Any of those that is bad or
+// missing is left out.
+Config load_policies(std::string_view bytes, const std::filesystem::path& file);
+// Throws Invalid.
+std::string file_bytes(const std::filesystem::path& file);
+
 // The options of `stopbank run` that stand in for a file, as typed.
 struct Options {
     std::vector<std::string> listen;

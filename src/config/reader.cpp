@@ -40,6 +40,13 @@ bool Value::expect_scalar() const {
     return node_->kind == Kind::scalar;
 }
 
+void Value::reject(const BadValue& bad) const {
+    const auto unused = reading_->language.unused;
+    if (unused == nullptr || !unused(place_)) return fault(describe(node_->text, bad));
+    reading_->faults.doubt(path_);
+    reading_->faults.doubt(path_.substr(0, path_.rfind('[')));
+}
+
 std::vector<Value> Value::items() const {
     Value item = *this;
     item.place_ += "[]";
@@ -102,10 +109,10 @@ Mapping::Mapping(Value value) : self_(std::move(value)) {
     if (self_.node_ == nullptr) return;
     if (!self_.is_mapping()) {
         self_.fault(fmt::format("expected a mapping, found {}; write \"KEY: VALUE\" with the keys {}",
-                                kind_name(*self_.node_), list_of(schema().keys_at(self_.place_))));
+                                kind_name(*self_.node_), list_of(known().keys_at(self_.place_))));
     }
     for (const Node::Entry& entry : self_.node_->entries) {
-        if (!schema().allows(self_.place_, entry.key->text)) report_unknown(entry);
+        if (!known().allows(self_.place_, entry.key->text)) report_unknown(entry);
     }
 }
 
@@ -114,9 +121,9 @@ void Mapping::report_unknown(const Node::Entry& entry) const {
     const std::string_view key = entry.key->text;
     Schema::Advice advice{"remove it"};
     if (!faults.flooded()) {
-        std::vector<std::string_view> absent = schema().keys_at(self_.place_);
-        std::erase_if(absent, [&](std::string_view known) { return has(known); });
-        advice = schema().advise(self_.place_, key, absent);
+        std::vector<std::string_view> absent = known().keys_at(self_.place_);
+        std::erase_if(absent, [&](std::string_view name) { return has(name); });
+        advice = known().advise(self_.place_, key, absent);
     }
     if (advice.key.empty() && entry.value->kind == Kind::null) {
         advice.fix = "if it is the end of the value before it, put that value in quotes; " + advice.fix;

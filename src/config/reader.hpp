@@ -23,10 +23,18 @@
 
 namespace stopbank::config {
 
+// A kind of file, as one command reads it.
+struct Language {
+    const Schema& (*known)() = schema;
+    // Whether the command has no use for the values at a place, so that a bad or missing one is no fault.
+    bool (*unused)(std::string_view place) = nullptr;
+};
+
 struct Reading {
     Faults& faults;
     Surroundings surroundings;
     Schema* survey = nullptr;
+    Language language;
 };
 
 class Value {
@@ -48,7 +56,7 @@ public:
         try {
             return parser(reading_->surroundings.substitute(node_->text));
         } catch (const BadValue& bad) {
-            fault(describe(node_->text, bad));
+            reject(bad);
             return std::nullopt;
         }
     }
@@ -87,6 +95,7 @@ private:
     [[nodiscard]] Value child(const Node::Entry* entry, std::string_view key,
                               std::string_view in_place) const;
     [[nodiscard]] bool expect_scalar() const;
+    void reject(const BadValue& bad) const;
 
     Reading* reading_;
     const Node* node_;
@@ -138,6 +147,7 @@ public:
     [[nodiscard]] std::vector<std::string> paths(Keys keys) const;
 
 private:
+    [[nodiscard]] const Schema& known() const { return self_.reading_->language.known(); }
     void report_unknown(const Node::Entry& entry) const;
     [[nodiscard]] std::optional<Value> find(std::string_view key, bool supported) const;
 
