@@ -16,6 +16,7 @@ void Caller::start(const Flow& flow, Tally& tally) {
     tally_ = &tally;
     outcome_ = &tally.silent;
     arrived_ = clock_.now();
+    first_sent_ = never;
     tries_ = 0;
     ++tally.offered;
     try_once();
@@ -49,8 +50,14 @@ void Caller::try_once() {
     ++tries_;
     calling_ = true;
     hang_up_at_ = stream.timeout ? clock_.now() + *stream.timeout : never;
-    const CallRequest request{
-        .tenant = stream.tenant, .address = stream.tenant, .timeout = stream.timeout, .safe = stream.safe};
+    const CallRequest request{.tenant = stream.tenant,
+                              .address = stream.tenant,
+                              .timeout = stream.timeout,
+                              .safe = stream.safe,
+                              .has_idempotency_key = stream.keyed,
+                              .already_retried = flow_.background,
+                              .bytes = stream.bytes,
+                              .background = flow_.background};
     if (call_.begin(replica_.policy().route(flow_.route), request, clock_.now())) {
         advance();
     } else {
@@ -86,7 +93,9 @@ void Caller::send(Track track) {
     const std::size_t instance = Replica::instance_of(*call_.dispatch(track).endpoint);
     const auto sent = network_.send({&replica_, this, track}, flow_.service, instance, flow_.stream->cost);
     tickets_[track] = sent.ticket;
-    if (sent.connected) call_.on_sent(track);
+    if (!sent.connected) return;
+    first_sent_ = std::min(first_sent_, clock_.now());
+    call_.on_sent(track);
 }
 
 // An earlier alarm is left to ring, even that of a past request: it costs less than a second event.

@@ -19,6 +19,7 @@ struct Flow {
     const Stream* stream = nullptr;
     std::size_t route = 0;
     std::size_t service = 0;
+    bool background = false;  // the delivery of a job, which its depot may repeat
 };
 
 class Caller final : Call::Owner, Clock::Target, Network::Sender {
@@ -35,6 +36,11 @@ public:
     Caller(Clock& clock, Network& network, Replica& replica, Listener& listener);
 
     void start(const Flow& flow, Tally& tally);
+
+    [[nodiscard]] TimePoint arrived() const { return arrived_; }
+    // When a service first got the request, or `never`.
+    [[nodiscard]] TimePoint first_sent() const { return first_sent_; }
+    [[nodiscard]] const Call& call() const { return call_; }
 
 private:
     void on_call_ready() override { advance(); }
@@ -57,6 +63,7 @@ private:
     Tally* tally_ = nullptr;            // none between requests
     std::uint64_t* outcome_ = nullptr;  // the member of the tally for the last thing that the caller heard
     TimePoint arrived_;
+    TimePoint first_sent_ = never;
     TimePoint hang_up_at_ = never;
     TimePoint alarm_ = never;
     std::uint32_t tries_ = 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace stopbank::plan {
 
@@ -13,10 +14,20 @@ Replica::Replica(Clock& clock, PolicySettings settings, const Scenario& scenario
     // Active checks are not modelled, so no endpoint waits for one.
     for (UpstreamSettings& upstream : settings_.upstreams) upstream.health_checked = false;
     generations_.emplace_back(settings_, clock.now());
-    for (const Service& service : scenario.services) {
-        std::vector<EndpointSpec> endpoints(service.instances.size());
-        for (std::size_t i = 0; i < endpoints.size(); ++i) endpoints[i].address = std::to_string(i);
-        upstream(service).set_endpoints(std::move(endpoints), clock.now());
+    listed_.resize(scenario.services.size());
+    discover();
+}
+
+void Replica::discover() {
+    for (std::size_t s = 0; s < listed_.size(); ++s) {
+        const Service& service = scenario_.services[s];
+        std::vector<EndpointSpec> endpoints;
+        for (std::size_t i = 0; i < service.instances.size(); ++i) {
+            if (value_at(service.instances[i], clock_.elapsed()).mode != Mode::absent)
+                endpoints.push_back({.address = std::to_string(i)});
+        }
+        if (std::exchange(listed_[s], endpoints.size()) != endpoints.size())
+            upstream(service).set_endpoints(std::move(endpoints), clock_.now());
     }
 }
 
@@ -37,7 +48,7 @@ void Replica::learn_the_truth(double slots_per_worker) {
         std::vector<EndpointSpec> working;
         for (std::size_t i = 0; i < service.instances.size(); ++i) {
             const Health& health = value_at(service.instances[i], clock_.elapsed());
-            if (health.mode == Mode::down || health.mode == Mode::hung) continue;
+            if (health.mode != Mode::up && health.mode != Mode::stalled) continue;
             // A reply on its way back holds a slot but no worker.
             workers +=
                 health.workers * (1 + to_seconds(service.round_trip) / to_seconds(health.service_time));

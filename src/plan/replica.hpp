@@ -24,6 +24,8 @@ public:
 
     // Follows each event that touched one of its calls or permits.
     void end_turn();
+    // Lists the instances that have started since it last looked.
+    void discover();
     // Makes it an oracle until the services next change.
     void learn_the_truth(double slots_per_worker);
 
@@ -39,6 +41,7 @@ private:
     const Scenario& scenario_;
     std::deque<Policy> generations_;
     Lane lane_;
+    std::vector<std::size_t> listed_;  // by service
     TimePoint alarm_ = never;
 };
 

@@ -17,6 +17,7 @@ enum class Mode : std::uint8_t {
     down,     // refuses connections, and resets those it has
     hung,     // accepts requests and loses them
     stalled,  // keeps requests for later
+    absent,   // not started yet, so no gateway knows of it
 };
 
 // How an instance treats more requests than it has workers.
@@ -76,6 +77,9 @@ struct Stream {
     std::optional<Duration> timeout;  // told to the gateway; the caller hangs up then
     std::uint32_t tries = 1;          // the caller's own, each at once and with a fresh timeout
     bool safe = true;                 // a GET rather than a POST
+    bool keyed = false;               // it has an Idempotency-Key
+    bool job = false;                 // it goes to the run's depot, if there is one
+    std::uint64_t bytes = 0;          // of each request
 };
 
 // Spells in which nothing at all runs, as on a crowded host.

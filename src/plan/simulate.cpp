@@ -38,6 +38,8 @@ public:
         Network& network;
         const Scenario& scenario;
         Report& report;
+        const RunOptions& options;
+        Depot* depot;
     };
 
     Source(const World& world, Replica& replica, const Flow& flow, std::uint64_t seed)
@@ -54,6 +56,8 @@ private:
         const Duration arrived = tag == poisson ? arrival_ : world_.clock.elapsed();
         if (tag == poisson) plan_arrival();
         if (arrived >= world_.scenario.length) return;
+        Tally& tally = world_.report.timeline[arrived / world_.scenario.step].streams[stream_index()];
+        if (flow_.stream->job && world_.depot != nullptr) return world_.depot->submit(flow_, replica_, tally);
         if (idle_.empty()) {
             Listener& listener = *this;
             idle_.push_back(&callers_.emplace_back(world_.clock, world_.network, replica_, listener));
@@ -61,12 +65,17 @@ private:
         Caller& caller = *idle_.back();
         idle_.pop_back();
         if (tag == looping) loopers_.insert(&caller);
-        Moment& moment = world_.report.timeline[arrived / world_.scenario.step];
-        caller.start(flow_, moment.streams[flow_.stream - world_.scenario.streams.data()]);
+        caller.start(flow_, tally);
     }
 
+    [[nodiscard]] std::size_t stream_index() const { return flow_.stream - world_.scenario.streams.data(); }
+
     void on_finished(Caller& caller, std::optional<Duration> useful_after) override {
-        if (useful_after) world_.report.latencies.push_back(*useful_after);
+        if (world_.options.witness) {
+            world_.options.witness({stream_index(), caller.arrived() - world_.clock.start(), useful_after});
+        } else if (useful_after) {
+            world_.report.latencies.push_back(*useful_after);
+        }
         idle_.push_back(&caller);
         if (loopers_.erase(&caller) > 0) add_looping_caller();
     }
@@ -102,9 +111,12 @@ public:
           clock_(scenario.pauses, random_),
           network_(clock_, scenario, random_) {
         for (std::uint32_t i = 0; i < scenario.replicas; ++i) {
-            replicas_.emplace_back(clock_, settings, scenario, random_.next());
+            PolicySettings own = settings;
+            if (options.adapt) options.adapt(own, i);
+            replicas_.emplace_back(clock_, std::move(own), scenario, random_.next());
         }
         schedule_changes_and_readings();
+        if (options.open_depot) depot_ = options.open_depot({clock_, network_, replicas_});
         for (const Stream& stream : scenario.streams) add_sources(resolve(stream, settings, scenario));
     }
 
@@ -140,8 +152,8 @@ private:
     void add_sources(const Flow& flow) {
         const std::size_t first = sources_.size();
         for (Replica& replica : replicas_) {
-            sources_.emplace_back(Source::World{clock_, network_, scenario_, report_}, replica, flow,
-                                  random_.next());
+            sources_.emplace_back(Source::World{clock_, network_, scenario_, report_, options_, depot_.get()},
+                                  replica, flow, random_.next());
         }
         for (std::uint32_t i = 0; i < flow.stream->looping; ++i) {
             sources_[first + i % replicas_.size()].add_looping_caller();
@@ -156,8 +168,10 @@ private:
             return;
         }
         network_.follow_scenario();
-        if (!options_.oracle_slots_per_worker) return;
-        for (Replica& replica : replicas_) replica.learn_the_truth(*options_.oracle_slots_per_worker);
+        for (Replica& replica : replicas_) {
+            replica.discover();
+            if (options_.oracle_slots_per_worker) replica.learn_the_truth(*options_.oracle_slots_per_worker);
+        }
     }
 
     [[nodiscard]] Gauges read(const Service& service) const {
@@ -178,6 +192,7 @@ private:
     Report report_;
     std::deque<Replica> replicas_;  // outlives the permits in the network and the calls in the sources
     Network network_;
+    std::unique_ptr<Depot> depot_;
     std::deque<Source> sources_;
 };
 
