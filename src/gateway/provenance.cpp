@@ -34,7 +34,7 @@ Provenance provenance_of(const http::Caller& caller, const http::Head& request,
             const std::string_view hop = bare_address(http::trimmed(rest.substr(comma + 1)));
             rest = rest.substr(0, comma == std::string_view::npos ? 0 : comma);
             const auto host = net::Network::of_host(hop);
-            if (host) provenance.client = hop;
+            if (host) provenance.client = host->address();
             if (!trusted(host)) return provenance;
         }
     }

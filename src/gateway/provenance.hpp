@@ -19,7 +19,7 @@ enum class Trust : std::uint8_t {
 struct Provenance {
     const http::Caller* caller = nullptr;
     Trust trust = Trust::unstated;
-    std::string_view client;  // in the caller, or in the request
+    std::string client;
 };
 
 Provenance provenance_of(const http::Caller& caller, const http::Head& request,

@@ -52,6 +52,10 @@ Http2ServerConnection::Http2ServerConnection(Server& server, std::unique_ptr<net
       server_(server),
       caller_(std::move(caller)),
       timer_(loop_, [this] { on_timer(); }),
+      head_timer_(loop_,
+                  [this] {
+                      if (block_begun_at_ != never) shut(ETIMEDOUT);
+                  }),
       goodbye_timer_(loop_, [this] { finished_ ? shut(0) : say_goodbye(); }) {
     timer_.set(loop_.now() + server.limits.keep_alive);
     if (server.draining_) drain();
@@ -133,6 +137,7 @@ void Http2ServerConnection::on_closed(int /*error*/) {
         if (Stream::Listener* listener = channels_.front().release()) listener->on_broken(Breakage::gone);
     }
     timer_.cancel();
+    head_timer_.cancel();
     goodbye_timer_.cancel();
     server_.retire(*this);
 }

@@ -25,6 +25,7 @@ private:
     void on_block(const Block& block) override;
     void on_channel_closed(Http2Channel& channel, std::uint32_t error) override;
     void on_channel_released() override;
+    void on_partial_block() override { head_timer_.set(block_begun_at_ + server_.limits.head_timeout); }
     void on_finished() override;
     void on_closed(int error) override;
     void on_timer();
@@ -38,6 +39,7 @@ private:
     bool said_goodbye_ = false;
     bool finished_ = false;
     net::Timer timer_;
+    net::Timer head_timer_;
     net::Timer goodbye_timer_;
 };
 

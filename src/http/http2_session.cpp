@@ -37,6 +37,12 @@ struct Http2Session::Callbacks {
 
     static int on_begin_headers(nghttp2_session*, const nghttp2_frame*, void* session) {
         self(session).begin_block();
+        self(session).block_begun_at_ = self(session).loop_.now();
+        return 0;
+    }
+
+    static int on_invalid_frame(nghttp2_session*, const nghttp2_frame*, int, void* session) {
+        self(session).block_begun_at_ = never;
         return 0;
     }
 
@@ -48,6 +54,7 @@ struct Http2Session::Callbacks {
 
     static int on_frame(nghttp2_session*, const nghttp2_frame* frame, void* session) {
         Http2Session& own = self(session);
+        own.block_begun_at_ = never;
         const std::int32_t stream = frame->hd.stream_id;
         if (frame->hd.type == NGHTTP2_HEADERS) {
             own.end_block(stream, frame->headers.cat == NGHTTP2_HCAT_REQUEST, ends_stream(*frame));
@@ -118,6 +125,7 @@ struct Http2Session::Callbacks {
         nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
         nghttp2_session_callbacks_set_on_header_callback2(callbacks, on_header);
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+        nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
         nghttp2_session_callbacks_set_send_data_callback(callbacks, send_data);
         nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
@@ -170,6 +178,7 @@ std::size_t Http2Session::on_data(std::string_view data) {
     const bool flooded =
         nghttp2_session_get_outbound_queue_size(library()) > std::size_t{8} * settings_.max_streams + 1024;
     used < 0 || flooded ? shut(EPROTO) : send_soon();
+    if (block_begun_at_ != never && !closed_) on_partial_block();
     return data.size();
 }
 

@@ -48,6 +48,8 @@ protected:
     virtual void on_channel_closed(Http2Channel& channel, std::uint32_t error) = 0;
     // A channel's listener has heard the last of it.
     virtual void on_channel_released() = 0;
+    // The input has ended partway through a block, which holds up the whole connection.
+    virtual void on_partial_block() {}
     virtual void on_settings() {}
     virtual void on_goaway() {}
     // Neither side has more to say.
@@ -65,8 +67,9 @@ protected:
     std::unique_ptr<net::Socket> socket_;
     net::List<Http2Channel> channels_;
     std::uint32_t channel_count_ = 0;
-    TimePoint heard_at_;  // the last input
-    TimePoint moved_at_;  // the last progress of any stream
+    TimePoint heard_at_;                // the last input
+    TimePoint moved_at_;                // the last progress of any stream
+    TimePoint block_begun_at_ = never;  // while a block of fields is incomplete
     bool closed_ = false;
 
 private:

@@ -12,6 +12,10 @@ std::optional<Network> Network::of_host(std::string_view text) {
     if (text == "unix") return host;
     std::array<char, INET6_ADDRSTRLEN> terminated{};
     if (text.copy(terminated.data(), terminated.size() - 1) < text.size()) return std::nullopt;
+    if (constexpr std::string_view mapped = "::ffff:";
+        text.starts_with(mapped) && text.find('.') != std::string_view::npos) {
+        return of_host(text.substr(mapped.size()));
+    }
     const bool v6 = text.find(':') != std::string_view::npos;
     host.family_ = v6 ? AF_INET6 : AF_INET;
     host.bits_ = v6 ? 128 : 32;
@@ -26,6 +30,11 @@ std::optional<Network> Network::parse(std::string_view text) {
     const unsigned most = network->bits_;
     const auto [end, error] = std::from_chars(text.begin() + slash + 1, text.end(), network->bits_);
     return error == std::errc{} && end == text.end() && network->bits_ <= most ? network : std::nullopt;
+}
+
+std::string Network::address() const {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    return family_ == 0 ? "unix" : inet_ntop(family_, bytes_.data(), text.data(), text.size());
 }
 
 bool Network::contains(const Network& host) const {

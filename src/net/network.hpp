@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace stopbank::net {
@@ -16,6 +17,8 @@ public:
     static std::optional<Network> parse(std::string_view text);
 
     [[nodiscard]] bool contains(const Network& host) const;
+    // Of a single host: the one way to write it.
+    [[nodiscard]] std::string address() const;
     bool operator==(const Network&) const = default;
 
 private:

@@ -50,9 +50,21 @@ private:
 void Roster::add(std::shared_ptr<Instance> instance, std::uint32_t weight, bool ejected) {
     all_ |= instance->bit();
     std::vector<Seat>& seats = ejected ? ejected_ : serving_;
+    if (!ejected) {
+        const std::uint32_t position = instance->position;
+        if (position >= seat_by_position_.size()) seat_by_position_.resize(position + 1, UINT32_MAX);
+        seat_by_position_[position] = static_cast<std::uint32_t>(serving_.size());
+    }
     const double own = std::max(weight, 1U);
     seats.push_back({std::move(instance), own, own + (seats.empty() ? 0 : seats.back().weight_so_far)});
     if (!ejected && own != serving_.front().weight) equal_weights_ = false;
+}
+
+Roster::Choice Roster::idle_at(std::uint32_t position) const {
+    if (position >= seat_by_position_.size() || seat_by_position_[position] >= serving_.size())
+        return nullptr;
+    const auto& instance = serving_[seat_by_position_[position]].instance;
+    return instance->outstanding == 0 && !rationed(*instance) ? &instance : nullptr;
 }
 
 const Roster::Seat& Roster::draw(Random& random) const {

@@ -22,6 +22,8 @@ public:
 
     // Prefers one that is not tried, then one that is not unreachable. Null only if there is none at all.
     [[nodiscard]] Choice pick(EndpointMask tried, EndpointMask unreachable, Random& random) const;
+    // The endpoint at that place in its upstream's list, if it is serving in full and has nothing to do.
+    [[nodiscard]] Choice idle_at(std::uint32_t position) const;
     [[nodiscard]] bool has_other_than(EndpointMask endpoints) const { return (all_ & ~endpoints) != 0; }
     [[nodiscard]] std::size_t serving() const { return serving_.size(); }
 
@@ -40,7 +42,8 @@ private:
     [[nodiscard]] const Seat& draw(Random& random) const;
 
     std::vector<Seat> serving_;
-    std::vector<Seat> ejected_;  // the last resort
+    std::vector<Seat> ejected_;                    // the last resort
+    std::vector<std::uint32_t> seat_by_position_;  // past the end of `serving_` for one that is not in it
     EndpointMask all_ = 0;
     bool equal_weights_ = true;
 };

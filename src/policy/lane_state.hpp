@@ -12,6 +12,7 @@
 
 #include "policy/inbox.hpp"
 #include "policy/route_state.hpp"
+#include "policy/warm_endpoints.hpp"
 
 namespace stopbank::policy {
 
@@ -22,6 +23,7 @@ struct Station {
     std::shared_ptr<const Roster> roster;
     std::uint64_t roster_version = 0;
     Batch batch;
+    WarmEndpoints warm;
     bool visited = false;
 
     const Roster& endpoints(TimePoint now) {

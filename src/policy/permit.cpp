@@ -68,6 +68,9 @@ void Permit::on_late_reply(const Reply& reply, TimePoint now) {
     if (!endpoint_ || std::exchange(hold_.answered, true)) return;
     hold_.route->memory().backpressure.on_reply(reply, hold_.tenant, hold_.sent, now);
     hold_.verdict_follows = reply.verdict_follows;
+    policy::Station& station = hold_.lane->visit(*hold_.route);
+    if (reply.status < 400 && policy::WarmEndpoints::worth_keeping(*station.roster))
+        station.warm.add(*endpoint_, now);
     stop_awaiting(finding_for(reply), now);
 }
 
