@@ -25,6 +25,12 @@ stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::
 
 stopbank_component(admin stopbank_gateway)
 target_compile_definitions(stopbank_admin PUBLIC STOPBANK_VERSION="${PROJECT_VERSION}")
+find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED DOC "Chart.js 3, from libjs-chart.js")
+file(GLOB dashboard CONFIGURE_DEPENDS admin/dashboard/*)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+add_custom_command(OUTPUT assets.cpp DEPENDS ${dashboard} ${CHART_JS} ${embed} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=assets.cpp "-DFILES=${dashboard};${CHART_JS}" -P ${embed})
+target_sources(stopbank_admin PRIVATE assets.cpp)
 
 stopbank_component(control stopbank_admin stopbank_discovery stopbank_store)
 stopbank_component(demo stopbank_control)

@@ -6,6 +6,7 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
+#include "admin/assets.hpp"
 #include "admin/pages.hpp"
 #include "gateway/json_text.hpp"
 #include "http/text.hpp"
@@ -37,16 +38,29 @@ bool shows_token(const http::Head& head, std::string_view token) {
            CRYPTO_memcmp(shown.data(), token.data(), token.size()) == 0;
 }
 
+const Asset* asset_at(std::string_view path) {
+    const auto found = std::ranges::find(assets(), path, &Asset::path);
+    return found == assets().end() ? nullptr : &*found;
+}
+
+// The scheme is https behind a proxy that adds TLS.
+bool from_another_page(const http::Head& head) {
+    const auto origin = head.fields.find("Origin");
+    const std::string_view site = head.fields.find("Sec-Fetch-Site").value_or("none");
+    return (origin && *origin != fmt::format("http://{}", head.authority) &&
+            *origin != fmt::format("https://{}", head.authority)) ||
+           (site != "none" && site != "same-origin");
+}
+
 // A page from elsewhere can aim a browser at this port, either openly or under a name that it makes resolve
 // here.
 std::optional<Response> denial(const http::Head& head, const Access& access) {
-    const auto origin = head.fields.find("Origin");
-    const std::string_view site = head.fields.find("Sec-Fetch-Site").value_or("none");
-    if ((origin && *origin != fmt::format("http://{}", head.authority)) ||
-        (site != "none" && site != "same-origin")) {
+    // The dashboard's files hold no data: a link may lead to them, and they ask for the token themselves.
+    const bool dashboard = asset_at(head.path()) != nullptr;
+    if (from_another_page(head) && !(dashboard && head.fields.find("Sec-Fetch-Dest") == "document")) {
         return problem(403, "requests from other web pages are not accepted");
     }
-    if (!access.token.empty() && shows_token(head, access.token)) return std::nullopt;
+    if (!access.token.empty() && (dashboard || shows_token(head, access.token))) return std::nullopt;
 
     const std::string_view host = http::host_of(head.authority);
     const bool local_name =
@@ -92,16 +106,36 @@ Response flag(const Request& request, Controls& controls) {
     return with_json(answer);
 }
 
-std::optional<Response> page(std::string_view path, const Controls& controls) {
+Response history(std::string_view target, const Controls& controls, Recent& recent) {
+    http::take_until(target, '?');
+    Scope scope;
+    if (!target.empty()) {
+        const std::string_view kind = http::take_until(target, '=');
+        if (kind != "route" && kind != "upstream")
+            return problem(400, "the query is route=NAME or upstream=NAME");
+        scope = {kind == "route" ? Scope::Kind::route : Scope::Kind::upstream,
+                 gateway::percent_decoded(target)};
+    }
+    const View view = controls.view();
+    if (!exists(*view.generation, scope))
+        return problem(404, fmt::format("nothing is named `{}`", scope.name));
+    return {.body = history_json(view, recent, scope)};
+}
+
+std::optional<Response> page(const http::Head& head, const Controls& controls, Recent& recent) {
+    const std::string_view path = head.path();
+    if (const Asset* asset = asset_at(path)) return Response{200, asset->type, std::string(asset->bytes)};
+    if (path == "/history") return history(head.target, controls, recent);
     if (path == "/healthz") return Response{200, plain_text, "ok\n"};
     if (path == "/readyz") {
         const std::string reason = controls.unready_reason();
         return reason.empty() ? Response{200, plain_text, "ready\n"}
                               : Response{503, plain_text, reason + "\n"};
     }
-    if (path == "/status") return Response{.body = status_json(controls.view())};
+    if (path == "/status") return Response{.body = status_json(controls.view(), recent)};
     if (path == "/metrics")
-        return Response{200, "text/plain; version=0.0.4; charset=utf-8", metrics_text(controls.view())};
+        return Response{200, "text/plain; version=0.0.4; charset=utf-8",
+                        metrics_text(controls.view(), recent)};
     if (path == "/flags") {
         json::object flags;
         for (const auto& [name, enabled] : controls.view().flags) flags[name] = enabled;
@@ -120,7 +154,8 @@ Response problem(unsigned status, std::string_view detail) {
     return response;
 }
 
-void handle(const Request& request, const Access& access, Controls& controls, const Respond& respond) {
+void handle(const Request& request, const Access& access, Controls& controls, Recent& recent,
+            const Respond& respond) {
     if (const auto denied = denial(request.head, access)) return respond(*denied);
     const std::string_view path = request.head.path();
     if (path.starts_with(flag_prefix)) return respond(flag(request, controls));
@@ -131,9 +166,10 @@ void handle(const Request& request, const Access& access, Controls& controls, co
                                    : problem(400, faults));
         });
     }
-    if (const auto found = page(path, controls))
-        return respond(request.head.is_read() ? *found : only("GET"));
-    respond(problem(404, "the admin port has /healthz, /readyz, /status, /metrics, /flags and /reload"));
+    if (const auto found = page(request.head, controls, recent))
+        return request.head.is_read() ? respond(*found) : respond(only("GET"));
+    respond(problem(
+        404, "the admin port has /, /healthz, /readyz, /status, /history, /metrics, /flags and /reload"));
 }
 
 }  // namespace stopbank::admin

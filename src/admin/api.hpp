@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "admin/controls.hpp"
+#include "admin/recent.hpp"
 #include "http/message.hpp"
 
 namespace stopbank::admin {
@@ -34,6 +35,7 @@ struct Access {
 Response problem(unsigned status, std::string_view detail);
 
 // Calls `respond` once, now or later.
-void handle(const Request& request, const Access& access, Controls& controls, const Respond& respond);
+void handle(const Request& request, const Access& access, Controls& controls, Recent& recent,
+            const Respond& respond);
 
 }  // namespace stopbank::admin

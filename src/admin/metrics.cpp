@@ -27,7 +27,7 @@ public:
         }
     }
 
-    // `read` gives a row's number for the index of one of `values`.
+    // `read` gives a row's number, or an optional one, for the index of one of `values`.
     template <class Read>
     void each_by(std::string_view name, std::string_view help, std::string_view key,
                  std::span<const std::string_view> values, Read read) {
@@ -36,7 +36,8 @@ public:
         for (const std::string_view value : values) more.push_back(label(key, value));
         for (const auto& [labels, row] : rows_) {
             for (std::size_t index = 0; index < more.size(); ++index) {
-                page_.sample(labels, more[index], static_cast<double>(read(row, index)));
+                if (const auto value = std::optional(read(row, index)))
+                    page_.sample(labels, more[index], static_cast<double>(*value));
             }
         }
     }
@@ -104,8 +105,12 @@ void write_requests(Exposition& page, const gateway::Generation& generation) {
     routes.each(
         "useful_total", "Whole replies of the upstream's own, other than 5xx, given in time.",
         [&](Stats stats) { return outcomes(stats, static_cast<std::size_t>(gateway::Outcome::useful)); });
+    // Most routes never see most reasons, whose zeros would be most of the page.
     routes.each_by("refused_total", "Refusals, with those that a fallback softened.", "reason", refusal_names,
-                   one_of(&RouteCounts::refusals));
+                   [refusals = one_of(&RouteCounts::refusals)](Stats stats, std::size_t index) {
+                       const std::uint64_t count = refusals(stats, index);
+                       return count > 0 ? std::optional(count) : std::nullopt;
+                   });
     routes.each_by("fallbacks_total", "Degraded answers.", "kind", gateway::fallback_names,
                    one_of(&RouteCounts::fallbacks));
     routes.each("deadline_misses_total", "Requests whose time ran out.",
@@ -119,6 +124,29 @@ void write_requests(Exposition& page, const gateway::Generation& generation) {
                     [](const gateway::TenantStats* stats, std::size_t index) {
                         return stats->total([&](const auto& counts) -> auto& { return counts[index]; });
                     });
+}
+
+void write_objectives(Exposition& page, const View& view, const Recent& recent) {
+    using Served = const gateway::ServedRoute*;
+    Table<Served> routes(page);
+    for (const auto& route : view.generation->routes()) {
+        if (route.config->objective) routes.add(label("route", route.config->policy.name), &route);
+    }
+    routes.each("objective_ratio", "The share of requests that should be useful in time.",
+                [](Served route) { return route->config->objective->useful; });
+    // The first is read first, so that it never exceeds the second.
+    routes.each("objective_good_total", "Requests that were useful in time.",
+                [](Served route) { return route->stats->total(&RouteCounts::objective_met); });
+    routes.each("objective_requests_total", "Requests that the objective applies to.", [](Served route) {
+        return route->stats->total(&RouteCounts::objective_met) +
+               route->stats->total(&RouteCounts::objective_missed);
+    });
+    std::vector<std::string_view> windows;
+    for (const Burn::Window& window : Burn::windows) windows.push_back(window.name);
+    routes.each_by("objective_burn_rate", "The share of requests missed, over the share allowed.", "window",
+                   windows, [&](Served route, std::size_t index) {
+                       return recent.burn_rate(*route, Burn::windows[index].length, view.now);
+                   });
 }
 
 void write_routes(Exposition& page, const View& view) {
@@ -206,10 +234,11 @@ void write_upstreams(Exposition& page, const View& view) {
 
 }  // namespace
 
-std::string metrics_text(const View& view) {
+std::string metrics_text(const View& view, const Recent& recent) {
     Exposition page;
     write_process(page, view);
     write_requests(page, *view.generation);
+    write_objectives(page, view, recent);
     write_routes(page, view);
     write_upstreams(page, view);
     return std::move(page).text();

@@ -3,12 +3,14 @@
 #include <string>
 
 #include "admin/controls.hpp"
+#include "admin/recent.hpp"
 
 namespace stopbank::admin {
 
-std::string status_json(const View& view);
+std::string status_json(const View& view, const Recent& recent);
+std::string history_json(const View& view, Recent& recent, const Scope& scope);
 // In Prometheus's text format.
-std::string metrics_text(const View& view);
+std::string metrics_text(const View& view, const Recent& recent);
 
 inline constexpr auto endpoint_state_names =
     std::to_array<std::string_view>({"up", "ramping", "ejected", "unhealthy"});

@@ -8,12 +8,17 @@ namespace {
 constexpr std::size_t max_connections = 128;
 constexpr std::size_t max_body_bytes = std::size_t{2} << 20U;
 constexpr Duration body_time = std::chrono::seconds(10);
+// The dashboard may load only its own files, talk only to this port, and never make markup out of text.
+constexpr std::string_view content_policy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 void send(http::ServerStream& stream, const Response& response) {
     http::Head head{.reason = http::reason_phrase(response.status), .status = response.status};
     head.fields.add("Content-Type", response.type);
     head.fields.add("Cache-Control", "no-store");
     head.fields.add("X-Content-Type-Options", "nosniff");
+    head.fields.add("Content-Security-Policy", content_policy);
     for (const http::Field& field : response.fields) head.fields.add(field);
     stream.respond(head, response.body);
 }
@@ -41,7 +46,7 @@ private:
 
     void on_end(const http::Fields& /*trailers*/) override {
         timer_.cancel();
-        handle({*head_, body_, stream_.caller().address}, port_.access_, port_.controls_,
+        handle({*head_, body_, stream_.caller().address}, port_.access_, port_.controls_, port_.recent_,
                [this, open = std::weak_ptr(open_)](const Response& response) {
                    if (!open.expired()) answer(response);
                });
@@ -70,15 +75,27 @@ private:
 };
 
 Port::Port(net::Loop& loop, Controls& controls)
-    : loop_(loop), controls_(controls), server_(loop, *this, [this] { --connections_; }) {}
+    : loop_(loop),
+      controls_(controls),
+      recent_(loop.now()),
+      reading_timer_(loop, [this] { take_reading(); }),
+      server_(loop, *this, [this] { --connections_; }) {}
 
 void Port::open(net::ListeningSocket socket, std::string token) {
     access_ = {net::Address::of_socket(socket->get()).loopback(), std::move(token)};
     if (acceptor_ && acceptor_->socket() == socket) return;
+    if (!acceptor_) reading_timer_.set(loop_.now() + Recent::period);
     acceptor_ = std::make_unique<net::Acceptor>(loop_, std::move(socket), static_cast<Owner&>(*this));
 }
 
+void Port::take_reading() {
+    const View view = controls_.view();
+    recent_.read(*view.generation, view.now);
+    reading_timer_.set(view.now + Recent::period);
+}
+
 void Port::close() {
+    reading_timer_.cancel();
     acceptor_.reset();
     server_.drain();
 }

@@ -25,10 +25,13 @@ private:
     void on_unreadable(http::ServerStream& stream, const http::Fault& fault) override;
     bool make_room() override;
     void on_connection(net::Descriptor connection, const net::Address& peer) override;
+    void take_reading();
 
     net::Loop& loop_;
     Controls& controls_;
     Access access_;
+    Recent recent_;
+    net::Timer reading_timer_;
     std::size_t connections_ = 0;
     http::Server server_;
     std::unique_ptr<net::Acceptor> acceptor_;

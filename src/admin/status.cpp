@@ -1,6 +1,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "admin/lately.hpp"
 #include "admin/pages.hpp"
 #include "gateway/json_text.hpp"
 
@@ -30,7 +31,10 @@ json::object describe(const gateway::Service& service, const DiscoveryView& disc
         tenants.push_back(
             {{"name", gateway::as_utf8(tenant.name)}, {"slots", tenant.slots}, {"queued", tenant.queued}});
     }
+    const Load load = Load::of(status);
     json::object object{
+        {"in_flight", load.in_flight},
+        {"ceiling", or_null(load.limit)},
         {"slots", status.slots},
         {"awaiting_reply", status.awaiting_reply},
         {"limit", or_null(status.limit)},
@@ -84,13 +88,22 @@ json::object describe(const gateway::ServedRoute& route, TimePoint now) {
     };
 }
 
+json::object describe_objective(const gateway::ServedRoute& route, const Recent& recent, TimePoint now) {
+    json::object burn_rates;
+    for (const auto& [name, length] : Burn::windows) burn_rates[name] = recent.burn_rate(route, length, now);
+    return {{"useful", route.config->objective->useful},
+            {"within_seconds", to_seconds(route.config->objective->within)},
+            {"burn_rate", std::move(burn_rates)}};
+}
+
 }  // namespace
 
-std::string status_json(const View& view) {
+std::string status_json(const View& view, const Recent& recent) {
     const gateway::Generation& generation = *view.generation;
     json::object page{{"version", STOPBANK_VERSION}, {"ready", view.ready},
                       {"draining", view.draining},   {"generation", generation.number()},
                       {"workers", view.workers},     {"connections", view.connections}};
+    add_lately(page, view, recent, {});
     json::object& flags = page["flags"].emplace_object();
     for (const auto& [name, enabled] : view.flags) flags[name] = enabled;
 
@@ -99,9 +112,14 @@ std::string status_json(const View& view) {
         const gateway::Service& service = generation.services()[index];
         upstreams[service.config->policy.name] = describe(service, view.discovery[index], view.now);
     }
+    for (const auto& [name, activity] : recent.by_upstream(generation)) {
+        upstreams[name].as_object()["recent"] = describe(activity, recent.span());
+    }
     json::object& routes = page["routes"].emplace_object();
     for (const gateway::ServedRoute& route : generation.routes()) {
-        routes[route.config->policy.name] = describe(route, view.now);
+        json::object& shown = routes[route.config->policy.name].emplace_object() = describe(route, view.now);
+        shown["recent"] = describe(recent.of(*route.stats), recent.span());
+        if (route.config->objective) shown["objective"] = describe_objective(route, recent, view.now);
     }
     json::object& budgets = page["budgets"].emplace_object();
     for (const BudgetStatus& budget : generation.policy().budgets()) {

@@ -50,6 +50,24 @@ void print_upstreams(const json::object& upstreams) {
     print_table(rows);
 }
 
+// Beyond a screenful, only those that need attention.
+void print_endpoints(const json::object& upstreams) {
+    constexpr std::size_t few = 20;
+    std::size_t count = 0;
+    for (const auto& upstream : upstreams) count += upstream.value().at("endpoints").as_array().size();
+    std::vector<Row> rows{{"ENDPOINT", "UPSTREAM", "STATE", "OUTSTANDING", "EJECTIONS"}};
+    for (const auto& [name, upstream] : upstreams) {
+        for (const json::value& endpoint : upstream.at("endpoints").as_array()) {
+            if (count > few && endpoint.at("state") == "up") continue;
+            rows.push_back({text(endpoint.at("address")), std::string(name), text(endpoint.at("state")),
+                            text(endpoint.at("outstanding")), text(endpoint.at("ejections"))});
+        }
+    }
+    if (rows.size() == 1) return;
+    fmt::print("\n");
+    print_table(rows);
+}
+
 void print_routes(const json::object& routes) {
     std::vector<Row> rows{{"ROUTE", "UPSTREAM", "BREAKER", "REQUESTS", "USEFUL", "FALLBACKS", "REFUSED"}};
     for (const auto& [name, route] : routes) {
@@ -79,9 +97,11 @@ int status(const AdminArguments& admin) {
     const char* state = page.at("draining").as_bool() ? "draining"
                         : page.at("ready").as_bool()  ? "ready"
                                                       : "not ready";
-    fmt::print("Stopbank {} is {}: generation {}, workers {}, connections {}\n\n", text(page.at("version")),
+    fmt::print("Stopbank {} is {}: generation {}, workers {}, connections {}\n", text(page.at("version")),
                state, text(page.at("generation")), text(page.at("workers")), text(page.at("connections")));
+    print_table({{text(page.at("explanation"))}, {}});
     print_upstreams(page.at("upstreams").as_object());
+    print_endpoints(page.at("upstreams").as_object());
     fmt::print("\n");
     print_routes(page.at("routes").as_object());
     if (const json::object& all = page.at("flags").as_object(); !all.empty()) {

@@ -195,6 +195,11 @@ struct FlagRule {
     double share = 0;      // sample: the part that still goes through
 };
 
+struct Objective {
+    double useful = 0;  // the share of requests, below 1
+    Duration within{};  // from arrival to the head of the reply
+};
+
 struct Route {
     // Its name is unique: the `name` key, or else made of the methods, host and path. Its retry, breaker and
     // hedge are the upstream's, with the route's own keys laid over them.
@@ -211,6 +216,7 @@ struct Route {
     HeaderEdits response_headers;
     std::optional<CachedFallback> cached_fallback;
     std::optional<StaticFallback> static_fallback;
+    std::optional<Objective> objective;
     std::vector<FlagRule> when_flag;  // as written; the first whose flag is on applies
 };
 

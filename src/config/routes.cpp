@@ -99,6 +99,14 @@ void read_forwarding(const Mapping& mapping, Route& route) {
     }
 }
 
+Objective read_objective(const Mapping& mapping, Duration deadline) {
+    Objective objective{.within = deadline};
+    // At 100% there would be no budget to burn.
+    mapping.require("useful", objective.useful, parse::Percentage{1, 99.9999}, "99.9%");
+    mapping.read("within", objective.within, parse::timeout);
+    return objective;
+}
+
 // Finds routes that nothing would choose between. One that names a host or a method may overlap one that does
 // not, because the more specific wins.
 class Claims {
@@ -150,6 +158,9 @@ std::vector<Route> read_routes(const Value& list, const Declared& declared) {
         read_policy(mapping, declared, route.policy);
         read_forwarding(mapping, route);
         read_fallback(mapping, route);
+        if (const auto objective = mapping.get("objective")) {
+            route.objective = read_objective(Mapping(*objective), route.policy.deadline);
+        }
         read_flag_rules(mapping, declared, route);
         for (const std::string_view key : {"auth", "buffer", "idempotency", "jobs"}) mapping.unsupported(key);
     }

@@ -34,7 +34,7 @@ upstreams:
 routes:
   - {{path: /catalog, upstream: shop, deadline: 450ms, fallback: {{cache: {{shared: true}}}}}}
   - {{path: /search, upstream: shop, deadline: 450ms, when_flag: {{search-maintenance: refuse}}}}
-  - {{path: /orders, upstream: shop, deadline: 450ms}}
+  - {{path: /orders, upstream: shop, deadline: 450ms, objective: {{useful: 99%, within: 300ms}}}}
 )";
 
 struct Errand {

@@ -85,6 +85,10 @@ void replace(http::Fields& fields, Token token, std::string_view value) {
 
 }  // namespace
 
+bool blames_caller(Refusal reason) {
+    return wording_of(reason, false).status < 500;
+}
+
 std::optional<std::uint64_t> forwards_left(const http::Head& request) {
     const auto count = request.fields.find(Token::max_forwards);
     if (!count || (request.method != "OPTIONS" && request.method != "TRACE")) return std::nullopt;

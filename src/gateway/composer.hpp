@@ -14,6 +14,9 @@
 
 namespace stopbank::gateway {
 
+// Whether the refusal is a 4xx, or the like for gRPC.
+bool blames_caller(Refusal reason);
+
 class Composer {
 public:
     struct Answer {

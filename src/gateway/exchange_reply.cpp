@@ -28,6 +28,7 @@ void Exchange::relay(Attempt& attempt) {
     attempts_[attempt.track()] = &attempt;
     record_.endpoint = attempt.endpoint().spec().address;
     record_.status = head.status;
+    record_.answered_at = now();
     if (cache_) cache_->on_head(head, now());
     mark_retried(head);
     shop_.composer.dress(head, *record_.route, call_.quota());

@@ -124,6 +124,9 @@ void Generation::bind_routes(const Surroundings& surroundings) {
 }
 
 void Generation::bind_tenants(const Surroundings& surroundings) {
+    tenant_samplers_ = surroundings.previous != nullptr
+                           ? surroundings.previous->tenant_samplers_
+                           : std::make_shared<PerWorker<TenantSampler>>(surroundings.workers);
     for (const auto& [tenant, weight] : config_.tenant_weights) {
         std::shared_ptr<TenantStats>& stats = named_tenants_[tenant];
         if (surroundings.previous != nullptr) stats = found(surroundings.previous->named_tenants_, tenant);

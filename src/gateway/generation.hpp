@@ -14,6 +14,7 @@
 #include "gateway/router.hpp"
 #include "gateway/stats.hpp"
 #include "gateway/stream_seat.hpp"
+#include "gateway/tenant_sampler.hpp"
 #include "gateway/text_map.hpp"
 #include "stopbank/policy.hpp"
 
@@ -85,6 +86,7 @@ public:
     [[nodiscard]] const TextMap<std::shared_ptr<TenantStats>>& named_tenants() const {
         return named_tenants_;
     }
+    [[nodiscard]] PerWorker<TenantSampler>& tenant_samplers() const { return *tenant_samplers_; }
 
 private:
     void bind_services(const Surroundings& surroundings);
@@ -98,6 +100,7 @@ private:
     std::vector<ServedRoute> routes_;
     std::shared_ptr<RouteStats> unrouted_;
     TextMap<std::shared_ptr<TenantStats>> named_tenants_;
+    std::shared_ptr<PerWorker<TenantSampler>> tenant_samplers_;
     bool caches_ = false;
     std::uint64_t number_ = 1;
 };

@@ -12,6 +12,7 @@ namespace stopbank::gateway {
 // What became of one request: the source of both its counters and its line in the access log.
 struct Record {
     TimePoint arrived_at;
+    TimePoint answered_at = never;  // when the head of a relayed reply went to the caller
     std::string_view client;
     std::string_view tenant;
     const http::Head* request = nullptr;  // absent when none could be read
@@ -28,6 +29,6 @@ struct Record {
     std::uint64_t body_bytes = 0;
 };
 
-void count(const Record& record, const Generation& generation, std::size_t worker);
+void count(const Record& record, const Generation& generation, std::size_t worker, TimePoint now);
 
 }  // namespace stopbank::gateway

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -34,14 +35,17 @@ enum class Fallback : std::uint8_t { cache, fixed };
 inline constexpr auto fallback_names = std::to_array<std::string_view>({"cache", "static"});
 
 // One thread writes; any may read.
-class Counter {
+template <class Number>
+class BasicCounter {
 public:
-    void add(std::uint64_t amount = 1) { value_.store(get() + amount, std::memory_order_relaxed); }
-    [[nodiscard]] std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
+    void add(Number amount = 1) { value_.store(get() + amount, std::memory_order_relaxed); }
+    [[nodiscard]] Number get() const { return value_.load(std::memory_order_relaxed); }
 
 private:
-    std::atomic<std::uint64_t> value_ = 0;
+    std::atomic<Number> value_ = 0;
 };
+
+using Counter = BasicCounter<std::uint64_t>;
 
 template <const auto& bounds>
 struct Histogram {
@@ -61,6 +65,24 @@ inline constexpr auto microsecond_bounds =
                                   500'000, 1'000'000, 2'500'000, 5'000'000, 10'000'000, 30'000'000});
 inline constexpr auto attempt_bounds = std::to_array<std::uint64_t>({1, 2, 3, 5});
 
+// Microseconds, in four buckets to each doubling, up to two minutes. It is for percentiles of the last few
+// seconds, so its counters may wrap.
+struct Spectrum {
+    static constexpr std::size_t size = 88;
+    static constexpr std::uint64_t step = 16;  // the width of the narrowest buckets
+
+    static constexpr std::size_t bucket_of(std::uint64_t value) {
+        const std::uint64_t steps = value / step;
+        const auto doublings = static_cast<std::size_t>(std::bit_width(steps / 8));
+        return std::min(4 * doublings + (steps >> doublings), size - 1);
+    }
+    static constexpr std::uint64_t start_of(std::size_t bucket) {
+        return step * (bucket < 4 ? bucket : (4 + bucket % 4) << (bucket / 4 - 1));
+    }
+
+    std::array<BasicCounter<std::uint32_t>, size> buckets;
+};
+
 inline std::uint64_t microseconds(Duration duration) {
     return static_cast<std::uint64_t>(std::max(duration, Duration::zero()) / std::chrono::microseconds(1));
 }
@@ -70,9 +92,12 @@ using OutcomeCounts = std::array<Counter, outcome_names.size()>;
 struct RouteCounts {
     Counter admitted;
     OutcomeCounts outcomes;
+    Counter objective_met;
+    Counter objective_missed;
     Counter deadline_misses;
     std::array<Counter, fallback_names.size()> fallbacks;
     std::array<Counter, refusal_names.size()> refusals;  // those that a fallback softened too
+    Spectrum latency;                                    // of the useful replies, from arrival to the head
 };
 
 struct UpstreamCounts {
@@ -88,6 +113,7 @@ class PerWorker {
 public:
     explicit PerWorker(std::size_t workers) : shares_(workers) {}
 
+    [[nodiscard]] std::size_t size() const { return shares_.size(); }
     Counts& of(std::size_t worker) { return shares_[worker].counts; }
 
     // `pick` chooses one counter of the counts.

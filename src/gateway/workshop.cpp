@@ -2,8 +2,6 @@
 
 #include <random>
 
-
-
 namespace stopbank::gateway {
 namespace {
 
@@ -20,10 +18,8 @@ Workshop::Workshop(std::size_t worker, ReplyCache& replies, AccessLog& access_lo
       log_(access_log),
       log_timer_(loop, [this] { flush_log(); }) {}
 
-
-
 void Workshop::report(const Record& record, const Generation& generation) {
-    count(record, generation, index);
+    count(record, generation, index, loop.now());
     if (generation.config().access_log.empty()) return;
     if (log_lines_.empty()) log_timer_.set(loop.now() + log_delay);
     append_log_line(log_lines_, record, loop.now());

@@ -1,0 +1,166 @@
+// The tables, from /status.
+
+import { bytes, duration, none, number, outOf, percent } from "./format.js";
+import { Table, bar, element } from "./table.js";
+import { commonestReason, split } from "./traffic.js";
+
+const stateTones = {
+  closed: "good", half_open: "warn", open: "bad", up: "good", ramping: "soft", ejected: "bad", unhealthy: "bad",
+  starting: "soft", serving: "good", retiring: "warn", gone: "idle", silent: "bad",
+};
+// At this rate, an hour spends 2% of a 30-day error budget.
+const fastBurn = 14.4;
+
+const link = (kind, name) => element("a", { href: `#${kind}=${encodeURIComponent(name)}` }, name);
+const rate = value => value ? number(value) : none;
+const isOut = endpoint => stateTones[endpoint.state] === "bad";
+const fill = (used, most) => [outOf(used, most), ...most ? [bar(most, [used < most ? "soft" : "warn", used])] : []];
+
+const named = (title, cell = row => row.name) => ({ title, text: true, cell });
+const state = (title, read) => ({
+  title, text: true, tone: row => stateTones[read(row)],
+  cell: row => element("span", { className: "pill" }, read(row).replace("_", "-")),
+});
+const outcome = (title, key, tone) => ({
+  title, cell: row => rate(row.traffic[key]), tone: row => row.traffic[key] ? tone : "idle",
+});
+const offered = { title: "Offered/s", cell: row => rate(row.traffic.offered) };
+const useful = {
+  title: "Useful",
+  cell: ({ traffic }) => [
+    percent(traffic.useful, traffic.offered),
+    bar(traffic.offered, ["good", traffic.useful], ["soft", traffic.degraded], ["warn", traffic.refused],
+        ["bad", traffic.failed]),
+  ],
+};
+
+const burnOf = route => route.objective?.burn_rate["5m"];
+const routes = new Table("routes", [
+  named("Route", row => link("route", row.name)),
+  offered, useful, outcome("Degraded/s", "degraded", "soft"), outcome("Refused/s", "refused", "warn"),
+  outcome("Failed/s", "failed", "bad"),
+  named("Main reason", row => commonestReason(row.recent) ?? none),
+  { title: "p99", cell: row => duration(row.recent?.p99) },
+  {
+    title: "Burn, 5 min",
+    cell: row => row.objective ? `${number(Math.round(burnOf(row) * 10) / 10)}×` : none,
+    tone: row => burnOf(row) >= fastBurn ? "bad" : burnOf(row) > 1 ? "warn" : "idle",
+  },
+  state("Breaker", row => row.breaker),
+], "No route matches.");
+
+const upstreams = new Table("upstreams", [
+  named("Upstream", row => link("upstream", row.name)),
+  offered, useful,
+  { title: "In flight / limit", cell: row => fill(row.in_flight, row.ceiling) },
+  { title: "Queued", cell: row => rate(row.queue.depth) },
+  { title: "Oldest", cell: row => row.queue.depth ? duration(row.queue.oldest_seconds) : none },
+  {
+    title: "Endpoints up",
+    cell: row => outOf(row.endpoints.length - row.out, row.endpoints.length),
+    tone: row => row.out === row.endpoints.length ? "bad" : row.out ? "warn" : "",
+  },
+  { ...named("Discovery", row => row.discovery.error ?? "ok"), tone: row => row.discovery.error ? "bad" : "idle" },
+]);
+
+const endpoints = new Table("endpoints", [
+  named("Endpoint", row => row.address), named("Upstream", row => link("upstream", row.upstream)),
+  state("State", row => row.state),
+  { title: "Outstanding", cell: row => number(row.outstanding) },
+  { title: "Weight", cell: row => number(row.weight) },
+  { title: "Ejections", cell: row => number(row.ejections) },
+]);
+
+const backlog = new Table("backlog", [
+  named("Route", row => link("route", row.name)),
+  { title: "Queued", cell: ({ jobs }) => number(jobs.queued) },
+  { title: "Running", cell: ({ jobs }) => number(jobs.running) },
+  { title: "Oldest", cell: ({ jobs }) => jobs.queued ? duration(jobs.oldest_seconds) : none },
+  {
+    title: "Size",
+    cell: ({ jobs }) => [`${bytes(jobs.bytes)} / ${bytes(jobs.max_bytes)}`, bar(jobs.max_bytes, ["soft", jobs.bytes])],
+  },
+]);
+
+const tenants = new Table("tenants", [
+  named("Tenant", row => row.name || element("i", {}, "no tenant header")),
+  {
+    title: "Offered/s",
+    cell: row => [number(row.requests), bar(row.most, ["good", row.useful], ["warn", row.requests - row.useful])],
+  },
+  { title: "Useful", cell: row => percent(row.useful, row.requests) },
+], "No request has finished lately.");
+
+const flags = new Table("flags", [
+  named("Flag"),
+  {
+    title: "On",
+    cell: ({ name, enabled }) => element("button", {
+      className: "switch", name, role: "switch", ariaLabel: name, ariaChecked: String(enabled),
+    }),
+  },
+]);
+
+const budgets = new Table("budgets", [
+  named("Budget"), { title: "In flight / limit", cell: row => fill(row.slots, row.max) },
+]);
+
+const shares = new Table("shares", [
+  named("Limit"),
+  { title: "Use / share", cell: row => fill(row.use, row.share) },
+  { title: "Fleet", cell: row => number(row.max) },
+]);
+
+const replicas = new Table("replicas", [
+  named("Replica", row => row.ours ? `${row.replica} (this one)` : row.replica),
+  state("State", row => row.state),
+  named("Shares", row => Object.entries(row.limits).map(([name, { share }]) => `${name}: ${number(share)}`).join(", ")),
+]);
+
+const rowsOf = object => Object.entries(object).map(([name, value]) => ({ ...value, name }));
+const withTraffic = row => Object.assign(row, { traffic: split(row.recent) });
+
+// Highest first, by each measure in turn. Rows that tie keep the file's order.
+function worstFirst(rows, ...measures) {
+  return rows.sort((a, b) => measures.reduce((order, measure) => order || measure(b) - measure(a), 0));
+}
+
+// Rates wobble, so rows are ordered by their magnitude, or else they would swap places under the pointer.
+const magnitude = value => Math.ceil(Math.log10(1 + value));
+const byTraffic = [row => magnitude(row.traffic.lost), row => magnitude(row.traffic.offered)];
+
+export function upstreamsIn(status, scope) {
+  const name = scope.kind === "route" ? status.routes[scope.name]?.upstream : scope.name;
+  return rowsOf(status.upstreams).filter(row => !scope.kind || row.name === name);
+}
+
+function showFleet(fleet) {
+  shares.show(rowsOf(fleet?.limits ?? {}));
+  replicas.show((fleet?.replicas ?? []).map(row => ({ ...row, ours: row.replica === fleet.replica })));
+  const alarm = document.getElementById("fleet-alarm");
+  alarm.hidden = !fleet?.alarm && !fleet?.error;
+  if (fleet) alarm.textContent = `Fleet ${fleet.name}: this replica is ${fleet.state.replace("_", " ")}. ${fleet.error ?? ""}`;
+}
+
+export function showTables(status, history, scope, filter) {
+  const matches = (...names) => names.some(name => name.toLowerCase().includes(filter));
+
+  const routeRows = rowsOf(status.routes)
+    .filter(row => !scope.kind || scope.name === (scope.kind === "route" ? row.name : row.upstream))
+    .filter(row => matches(row.name, row.upstream));
+  routes.show(worstFirst(routeRows.map(withTraffic), row => row.breaker !== "closed", ...byTraffic));
+  backlog.show(worstFirst(routeRows.filter(row => row.jobs), row => magnitude(row.jobs.queued)));
+
+  const upstreamRows = upstreamsIn(status, scope);
+  for (const row of upstreamRows) withTraffic(row).out = row.endpoints.filter(isOut).length;
+  upstreams.show(worstFirst(upstreamRows.filter(row => matches(row.name)), byTraffic[0],
+                            row => row.out + Boolean(row.discovery.error), byTraffic[1]));
+  const endpointRows = upstreamRows.flatMap(({ name, endpoints: all }) =>
+    all.filter(one => matches(one.address, name)).map(one => ({ ...one, upstream: name })));
+  endpoints.show(worstFirst(endpointRows, isOut, row => row.state !== "up"));
+
+  tenants.show(history.tenants.map(row => ({ ...row, most: history.tenants[0].requests })));
+  flags.show(Object.entries(status.flags).map(([name, enabled]) => ({ name, enabled })));
+  budgets.show(rowsOf(status.budgets));
+  showFleet(status.fleet);
+}
