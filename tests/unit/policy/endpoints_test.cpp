@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "rig.hpp"
 
@@ -34,6 +35,19 @@ TEST_F(Endpoints, ThousandsAreLoadedEvenly) {
     start(2000);
     traffic(10'000, 0s);
     EXPECT_LE(std::ranges::max(status().endpoints, {}, &EndpointStatus::outstanding).outstanding, 8U);
+}
+
+TEST_F(Endpoints, HeavyTrafficUsesFewOfThousandsAtATimeAndAllInTheEnd) {
+    always(answer(200, 1ms));
+    start(300);
+    const auto used_by = [](const Callers& callers) {
+        std::set<std::string> used;
+        for (const Caller* caller : callers) used.insert(caller->sent.at(0).address);
+        return used.size();
+    };
+    EXPECT_LT(used_by(traffic(1000, 100us)), 50U);
+    EXPECT_GT(used_by(traffic(60'000, 100us)), 270U);
+    EXPECT_GT(used_by(traffic(100, 50ms)), 70U);
 }
 
 TEST_F(Endpoints, NoneIsAnHonestRefusalAndARetiredOneFinishesItsWork) {
