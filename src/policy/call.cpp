@@ -221,7 +221,7 @@ bool Call::charge_budgets(TimePoint now) {
 Step Call::send(TimePoint now) {
     policy::Station& station = lane_.visit(route());
     const policy::Roster& roster = station.endpoints(now);
-    const auto* choice = progress_.tried == 0 ? station.warm.take(roster, now, lane_.random()) : nullptr;
+    const auto* choice = progress_.tried == 0 ? station.warm.take(roster, lane_.random()) : nullptr;
     if (choice == nullptr) choice = roster.pick(progress_.tried, progress_.unreachable, lane_.random());
     if (choice == nullptr) {
         stop(Refusal::no_endpoints, now);

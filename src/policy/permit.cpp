@@ -70,7 +70,7 @@ void Permit::on_late_reply(const Reply& reply, TimePoint now) {
     hold_.verdict_follows = reply.verdict_follows;
     policy::Station& station = hold_.lane->visit(*hold_.route);
     if (reply.status < 400 && policy::WarmEndpoints::worth_keeping(*station.roster))
-        station.warm.add(*endpoint_, now);
+        station.warm.add(*endpoint_);
     stop_awaiting(finding_for(reply), now);
 }
 
