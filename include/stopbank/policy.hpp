@@ -16,7 +16,8 @@ namespace stopbank {
 
 namespace policy {
 struct Generation;
-}
+class Lease;
+}  // namespace policy
 
 class Endpoint : public std::enable_shared_from_this<Endpoint> {
 public:
@@ -75,6 +76,8 @@ public:
     [[nodiscard]] const Route& route(std::size_t index) const;
     [[nodiscard]] const std::shared_ptr<Upstream>& upstream(std::size_t index) const;
     [[nodiscard]] std::vector<BudgetStatus> budgets() const;
+    // Null without a fleet. Shared limits admit nothing until its reports are answered.
+    [[nodiscard]] const std::shared_ptr<policy::Lease>& lease() const;
 
 private:
     std::shared_ptr<const policy::Generation> generation_;

@@ -17,6 +17,9 @@ namespace stopbank {
 
 enum class Priority : std::uint8_t { critical, interactive, bulk };
 
+// Whose limit it is. Without PolicySettings::fleet, a process is a fleet by itself.
+enum class Scope : std::uint8_t { process, fleet };
+
 // Indexed by HTTP status.
 using StatusSet = std::bitset<1000>;
 
@@ -96,6 +99,7 @@ struct RateLimitSettings {
     std::optional<std::uint32_t> burst;  // absent: one second's worth, and at least 1
     Per per = Per::route;
     bool wait = false;  // queue within the deadline rather than refuse
+    Scope scope = Scope::process;
 
     bool operator==(const RateLimitSettings&) const = default;
 };
@@ -105,6 +109,7 @@ struct BudgetSettings {
     std::string name;
     std::optional<std::uint32_t> max_concurrency;
     std::vector<RateLimitSettings> rate_limits;
+    Scope concurrency_scope = Scope::process;
 };
 
 struct UpstreamSettings {
@@ -117,6 +122,7 @@ struct UpstreamSettings {
     QueueSettings queue;
     StatusSet unprocessed;  // statuses that promise that nothing was done
     std::vector<std::string> budgets;
+    Scope concurrency_scope = Scope::process;
 };
 
 // Entries with one name and different upstreams share their bulkhead and rate limits, but not a breaker.
@@ -135,6 +141,22 @@ struct RouteSettings {
     std::optional<HedgeSettings> hedge;
     bool idempotent = false;
     bool upstream_deduplicates = false;
+    Scope concurrency_scope = Scope::process;
+};
+
+// Of each of the fleet's limits: a fraction, or else so many slots or requests a second.
+struct ColdShare {
+    double value = 0;
+    bool is_fraction = false;
+};
+
+struct FleetSettings {
+    std::string name;
+    std::string replica;
+    Duration lease = std::chrono::seconds(3);
+    Duration forget_after = std::chrono::minutes(10);
+    bool strict = false;                  // a replica stops once the others may have forgotten it
+    std::optional<ColdShare> cold_share;  // for a replica that has never reached the store
 };
 
 struct PolicySettings {
@@ -142,6 +164,7 @@ struct PolicySettings {
     std::vector<BudgetSettings> budgets;
     std::vector<UpstreamSettings> upstreams;
     std::vector<RouteSettings> routes;
+    std::optional<FleetSettings> fleet;  // present in every generation, or in none
 };
 
 // One instance of a service.

@@ -94,6 +94,9 @@ public:
     Verdict turn_away(Waiter& waiter, Verdict verdict) {
         Gate& gate = waiter.route->gate();
         gate.shed.fetch_add(1, std::memory_order_relaxed);
+        for (Slots* limit : waiter.route->hard_limits()) {
+            if (!limit->has_room()) limit->note_refusal();
+        }
         gate.queue.erase(waiter);
         unregister(waiter);
         return verdict;

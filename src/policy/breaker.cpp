@@ -173,6 +173,23 @@ void Breaker::publish(TimePoint now) {
     fold_at_ = could_trip ? TimePoint::min() : window_.steady_until();
 }
 
+void Breaker::share_probes(std::uint32_t share) {
+    const std::lock_guard lock(mutex_);
+    context_.probe_share = share;
+}
+
+std::optional<Breaker::Probing> Breaker::probing() const {
+    if (guarded_ == 0) return std::nullopt;
+    const std::lock_guard lock(mutex_);
+    bool tripped = shared_.probe_at() != never;
+    Probing probing{shared_.probes_out(), context_.probe_asked_at};
+    for (const Quarantine& quarantine : quarantines_) {
+        tripped = tripped || quarantine.circuit.probe_at() != never;
+        probing.out += quarantine.circuit.probes_out();
+    }
+    return tripped ? std::optional(probing) : std::nullopt;
+}
+
 // Open for some tenants counts as open until another tenant is seen to succeed.
 void Breaker::describe(RouteStatus& status, TimePoint now) const {
     const std::lock_guard lock(mutex_);

@@ -44,6 +44,15 @@ public:
 
     void describe(RouteStatus& status, TimePoint now) const;
 
+    // For a fleet, which shares the probes.
+    struct Probing {
+        std::uint32_t out = 0;
+        TimePoint asked_at;
+    };
+    void share_probes(std::uint32_t share);
+    // Absent while no circuit has tripped.
+    [[nodiscard]] std::optional<Probing> probing() const;
+
 private:
     struct Quarantine {
         TenantId tenant = 0;

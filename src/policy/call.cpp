@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "policy/fleet_lease.hpp"
 #include "policy/hash.hpp"
 #include "policy/lane_state.hpp"
 
@@ -17,6 +18,16 @@ namespace stopbank {
 
 using Stage = policy::Progress::Stage;
 using Verdict = policy::Waiter::Verdict;
+
+namespace {
+
+// Also cuts the fleet's limits back to their floors, if this thread is the first to notice.
+bool lease_lapsed(const policy::RouteState& route, TimePoint now) {
+    policy::Lease* lease = route.generation().lease.get();
+    return lease != nullptr && lease->lapsed(now);
+}
+
+}  // namespace
 
 Call::Call(Lane& lane, Owner& owner) : lane_(*lane.state_), owner_(owner) {
     waiter_.call = this;
@@ -101,10 +112,11 @@ void Call::excuse(Duration waited) {
 bool Call::draw_tokens(bool for_attempt, TimePoint now) {
     const policy::RateLimiters& limiters = for_attempt ? route().attempt_rates() : route().call_rates();
     const Duration patience = flying() == nullptr ? last_start(now) - now : Duration::zero();
+    lease_lapsed(route(), now);
     const auto answer =
         policy::take_all(limiters, {waiter_.tenant, progress_.address, waiter_.background()}, patience, now);
     // Background work books no token that a live call may come to want, so it asks again.
-    if (!answer.granted && waiter_.background() && answer.wait <= patience) {
+    if (!answer.granted && (waiter_.background() || answer.ask_again) && answer.wait <= patience) {
         if (for_attempt) progress_.prepaid = false;
         progress_.owes_tokens = !for_attempt;
         pause(now + answer.wait, true);
@@ -140,6 +152,9 @@ bool Call::advance(TimePoint now) {
     if (progress_.stage == Stage::queued && !hear_from_queue(now)) return false;
     if (now >= progress_.due) return stop(Refusal::deadline_exceeded, now);
     if (progress_.tried != 0 && !progress_.resendable) return stop(Refusal::upstream_failed, now);
+    // Slots may have been granted under a share that ended while the process was frozen.
+    if (lease_lapsed(route(), now) && std::ranges::any_of(route().hard_limits(), &policy::Slots::overdrawn))
+        return_slots();
     if (!progress_.seated && (!pass_backpressure(now) || !take_slots(now))) return false;
     return route().attempt_rates().empty() || charge_budgets(now);
 }

@@ -41,9 +41,12 @@ Passage Circuit::admit(CircuitContext& context, TimePoint due, TimePoint now, Ra
 
     auto& tripped = std::get<Tripped>(state_);
     if (now < tripped.probe_at) return {.wait = tripped.probe_at - now};
+    context.probe_asked_at = now;
+    if (context.probe_share == 0U) return {};
+    const bool share_used = context.probe_share && tripped.out >= *context.probe_share;
     if (context.rules.cautious) {
         tripped.probe_at = now + open_period(context.rules, random);
-    } else if (tripped.out > 0 && tripped.out + tripped.passed >= context.rules.probes) {
+    } else if (share_used || (tripped.out > 0 && tripped.out + tripped.passed >= context.rules.probes)) {
         if (now <= tripped.probes_expire) return {};
         open(context, now, random);
         return {.wait = context.rules.open_for};
@@ -94,6 +97,11 @@ BreakerState Circuit::state(TimePoint now) const {
 bool Circuit::at_rest(TimePoint now) const {
     const auto* closed = std::get_if<Closed>(&state_);
     return closed != nullptr && now >= closed->ramp_ends;
+}
+
+std::uint32_t Circuit::probes_out() const {
+    const auto* tripped = std::get_if<Tripped>(&state_);
+    return tripped != nullptr ? tripped->out : 0;
 }
 
 TimePoint Circuit::probe_at() const {

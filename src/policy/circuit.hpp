@@ -30,6 +30,8 @@ struct CircuitContext {
     BreakerRules rules;
     std::uint32_t generations = 0;
     std::uint64_t openings = 0;
+    std::optional<std::uint32_t> probe_share;  // in a fleet: how many may be out at once
+    TimePoint probe_asked_at = TimePoint::min();
 };
 
 class Circuit {
@@ -47,6 +49,7 @@ public:
     // Closed, and past its ramp.
     [[nodiscard]] bool at_rest(TimePoint now) const;
     [[nodiscard]] TimePoint probe_at() const;
+    [[nodiscard]] std::uint32_t probes_out() const;
 
 private:
     struct Closed {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "policy/fleet_rate.hpp"
 #include "policy/hash.hpp"
 
 namespace stopbank::policy {
@@ -31,8 +32,12 @@ Duration bucket_depth(const RateLimitSettings& settings, Duration interval) {
 
 }  // namespace
 
-RateLimiter::RateLimiter(const RateLimitSettings& settings, RateLimiter* previous, TimePoint now)
-    : settings_(settings), interval_(token_interval(settings)), depth_(bucket_depth(settings, interval_)) {
+RateLimiter::RateLimiter(const RateLimitSettings& settings, RateLimiter* previous, TimePoint now,
+                         std::shared_ptr<FleetRate> shared)
+    : settings_(settings),
+      interval_(token_interval(settings)),
+      depth_(bucket_depth(settings, interval_)),
+      shared_(std::move(shared)) {
     if (settings.per != Per::route) table_ = std::make_unique<Table>();
     if (previous == nullptr) return;
 
@@ -73,6 +78,7 @@ std::uint64_t RateLimiter::key_of(const RateKeys& keys) const {
 
 RateLimiter::Answer RateLimiter::take(const RateKeys& keys, Duration patience, TimePoint now) {
     const std::uint64_t key = key_of(keys);
+    if (shared_) return shared_->take(settings_, key, keys.background, patience, now);
     if (!keys.background) return take(key, depth_, settings_.wait ? patience : Duration::zero(), now);
 
     Answer answer = take(key, std::max(depth_ / 2, interval_), Duration::zero(), now);
@@ -105,6 +111,7 @@ RateLimiter::Answer RateLimiter::take(std::uint64_t key, Duration usable_depth, 
 
 void RateLimiter::give_back(const RateKeys& keys, TimePoint now) {
     const std::uint64_t key = key_of(keys);
+    if (shared_) return shared_->give_back(key, now);
     if (table_) {
         Shard& shard = shard_of(key);
         const std::lock_guard lock(shard.mutex);

@@ -24,16 +24,21 @@ struct RateKeys {
     bool background = false;
 };
 
+class FleetRate;
+
 class RateLimiter {
 public:
     struct Answer {
         bool granted = false;
         Duration wait{};  // until the token is due, granted or not
         Quota quota;
+        bool ask_again = false;  // not granted, but it may be after the wait
     };
 
-    // Keeps the tokens that `previous`, a limit of the same kind, has given out.
-    RateLimiter(const RateLimitSettings& settings, RateLimiter* previous, TimePoint now);
+    // Keeps the tokens that `previous`, a limit of the same kind, has given out. With `shared`, all tokens
+    // come from there.
+    RateLimiter(const RateLimitSettings& settings, RateLimiter* previous, TimePoint now,
+                std::shared_ptr<FleetRate> shared = nullptr);
 
     [[nodiscard]] const RateLimitSettings& settings() const { return settings_; }
     // Background work leaves half of the burst alone, but may book one token in ten whatever is left.
@@ -66,6 +71,7 @@ private:
     std::atomic<TimePoint> full_at_ = TimePoint::min();
     std::atomic<TimePoint> background_turn_ = TimePoint::min();
     std::unique_ptr<Table> table_;  // in place of `full_at_`
+    std::shared_ptr<FleetRate> shared_;
 };
 
 using RateLimiters = std::vector<std::shared_ptr<RateLimiter>>;

@@ -24,14 +24,22 @@ void RetryBudget::deposit(std::uint64_t first_attempts, TimePoint now) {
 bool RetryBudget::withdraw(const RetrySettings& settings, TimePoint now) {
     first_attempts_.move_to(now);
     retries_.move_to(now);
-    const double allowed = settings.budget * static_cast<double>(first_attempts_.total()) +
-                           settings.min_per_second * to_seconds(window);
-    if (static_cast<double>(retries_.total() + 1) > allowed) {
+    const double earned = settings.budget * static_cast<double>(first_attempts_.total());
+    const auto wanted = static_cast<double>(retries_.total() + 1);
+    constexpr double rounding = 1e-9;
+    if (wanted > earned + reserve_part_ * settings.min_per_second * to_seconds(window) + rounding) {
         ++denied_;
         return false;
     }
     retries_.add(1);
+    from_reserve_.move_to(now);
+    if (wanted > earned) from_reserve_.add(1);
     return true;
+}
+
+std::uint64_t RetryBudget::drawn_from_reserve(TimePoint now) {
+    from_reserve_.move_to(now);
+    return from_reserve_.total();
 }
 
 }  // namespace stopbank::policy

@@ -27,7 +27,7 @@ RouteState::RouteState(RouteSettings route_settings, const Generation& generatio
     const Allowance& own = generation.route_allowances.at(settings().name);
     call_rates_ = own.rates;
     limits_ = {&gate().awaiting, &gate().held, own.slots.get()};
-    if (own.slots->capped() || !settings().budgets.empty()) line_key_ = own.slots.get();
+    if (own.capped || !settings().budgets.empty()) line_key_ = own.slots.get();
 
     // A budget that both the route and its upstream name is charged once.
     std::set<std::string> budgets(settings().budgets.begin(), settings().budgets.end());

@@ -31,6 +31,7 @@ struct Allowance {
     struct alignas(64) Counter : Slots {};
 
     std::shared_ptr<Counter> slots;
+    bool capped = false;
     RateLimiters rates;
 };
 
@@ -53,6 +54,7 @@ public:
     [[nodiscard]] const UpstreamSettings& upstream_settings() const { return upstream_settings_; }
     [[nodiscard]] Gate& gate() const { return upstream_->gate(); }
     [[nodiscard]] RouteMemory& memory() const { return *memory_; }
+    [[nodiscard]] const std::shared_ptr<RouteMemory>& shared_memory() const { return memory_; }
     [[nodiscard]] Usual usual(TimePoint now) const { return memory_->latency.at(now); }
     [[nodiscard]] std::uint32_t id() const { return id_; }
 
@@ -70,6 +72,7 @@ public:
 
     // Null if it is off.
     [[nodiscard]] Breaker* breaker() const { return breaker_.get(); }
+    [[nodiscard]] const std::shared_ptr<Breaker>& shared_breaker() const { return breaker_; }
     [[nodiscard]] const BreakerRules& breaker_rules() const { return *breaker_rules_; }
 
 private:
@@ -99,6 +102,7 @@ struct Generation : std::enable_shared_from_this<Generation> {
 
     ByName<double> tenant_weights;
     std::shared_ptr<Admission> admission;
+    std::shared_ptr<Lease> lease;  // null without a fleet
     ByName<NamedUpstream> upstreams;
     ByName<Allowance> budgets;
     ByName<Allowance> route_allowances;

@@ -32,6 +32,10 @@ public:
 
     void add_waiter() { ++waiters_; }
     void remove_waiter() { --waiters_; }
+    [[nodiscard]] std::uint32_t waiters() const { return waiters_; }
+    // Demand that left no waiter behind.
+    void note_refusal() { refusals_.fetch_add(1, std::memory_order_relaxed); }
+    [[nodiscard]] std::uint32_t take_refusals() { return refusals_.exchange(0); }
     // A free slot here may be owed to a waiter.
     [[nodiscard]] bool contended() const { return waiters_ != 0 && capped(); }
 
@@ -43,12 +47,14 @@ public:
     }
     [[nodiscard]] bool capped() const { return max_ != unlimited; }
     [[nodiscard]] bool has_room() const { return held_ < max_; }
+    [[nodiscard]] bool overdrawn() const { return held_ > max_; }
     [[nodiscard]] std::uint32_t held() const { return held_; }
 
 private:
     std::atomic<std::uint32_t> held_ = 0;
     std::atomic<std::uint32_t> max_ = unlimited;
     std::atomic<std::uint32_t> waiters_ = 0;
+    std::atomic<std::uint32_t> refusals_ = 0;
 };
 
 }  // namespace stopbank::policy

@@ -22,7 +22,6 @@ UpstreamState::UpstreamState(std::shared_ptr<Admission> admission, const std::st
 
 void UpstreamState::configure(const UpstreamSettings& settings, TimePoint now) {
     admission_->set_bounds(gate_, settings.queue);
-    gate_.held.set_max(settings.max_concurrency);
 
     const std::lock_guard lock(mutex_);
     if (!settings.adaptive) {

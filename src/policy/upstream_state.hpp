@@ -49,6 +49,10 @@ public:
     // Empties the batch.
     void learn(Batch& batch, const Admission::Actor& actor, Random& random);
     [[nodiscard]] bool afford_retry(const RetrySettings& settings, Batch& batch, TimePoint now);
+    void with_retry_budget(const auto& use) {
+        const std::lock_guard lock(mutex_);
+        use(retry_budget_);
+    }
 
     // Brings a lane's copy up to date.
     void refresh(std::shared_ptr<const Roster>& roster, std::uint64_t& version, TimePoint now) {
