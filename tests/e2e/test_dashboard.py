@@ -30,7 +30,8 @@ class Page:
 
     def peak(self, chart, label):
         return self.browser.execute_script(
-            "const series = Chart.getChart(arguments[0]).data.datasets.find(one => one.label === arguments[1]);"
+            "const [chart, label] = arguments;"
+            "const series = Chart.getChart(chart).data.datasets.find(one => one.label === label);"
             "return Math.max(0, ...series?.data.map(point => point.y || 0) ?? [])", chart, label)
 
     def faults(self):
@@ -50,7 +51,8 @@ def page():
 def test_an_operator_signs_in_finds_the_cause_and_flips_a_flag(upstream, serve, page):
     gateway = serve(upstream(), admin={"address": "127.0.0.1:0", "token": TOKEN}, flags={"works": True},
                     tenant={"header": "X-Tenant"},
-                    routes=[{"path": "/quiet"}, {"path": "/", "name": MARKUP, "when_flag": {"works": "refuse"}}])
+                    routes=[{"path": "/quiet"},
+                            {"path": "/", "name": MARKUP, "when_flag": {"works": "refuse"}}])
     with Load(gateway.address, callers=1, headers={"X-Tenant": MARKUP}, pause=0.02):
         page.browser.get(f"http://{gateway.admin_address}/")
         eventually(lambda: page.text("#login"))
@@ -96,5 +98,6 @@ def test_a_link_may_lead_to_the_page_but_nothing_may_frame_it_or_read_through_it
     link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
     policy = gateway.admin("GET", "/", link)["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
-    assert [gateway.admin("GET", path, link).status for path in ("/", "/status", "/history")] == [200, 403, 403]
+    assert gateway.admin("GET", "/", link).status == 200
+    assert {gateway.admin("GET", path, link).status for path in ("/status", "/history")} == {403}
     assert gateway.admin("GET", "/", link | {"Sec-Fetch-Dest": "iframe"}).status == 403
