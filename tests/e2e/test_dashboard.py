@@ -88,7 +88,7 @@ def test_with_thousands_of_routes_the_page_shows_the_worst_and_finds_the_rest(up
     with Load(gateway.address, callers=1, target="/last", pause=0.02):
         page.browser.get(f"http://{gateway.admin_address}/")
         eventually(lambda: page.texts("#routes td:first-child")[:1] == ["/last"])
-    assert len(page.texts("tr")) < 60 and "15 of 5,001" in page.text("#endpoints .note")
+    assert len(page.texts("tr")) < 60 and "10 of 5,001" in page.text("#endpoints .note")
     page.find("#filter").send_keys("r1998")
     eventually(lambda: page.texts("#routes td:first-child") == ["/r1998"])
 

@@ -2,7 +2,7 @@
 
 import { number } from "./format.js";
 
-const rowsAtFirst = 15;
+const rowsAtFirst = 10;
 const moreRows = 100;
 
 export function element(tag, properties, ...children) {
