@@ -73,9 +73,12 @@ Reading read_path(std::string_view path, Habits habits) {
 }
 
 struct Candidate {
-    const config::Route* route = nullptr;
+    const std::vector<std::string>* methods = nullptr;  // null for any
     std::size_t index = 0;
 };
+
+// Nearly always one, which then shares its node's place in the cache.
+using Candidates = boost::container::small_vector<Candidate, 1>;
 
 // Later members break ties of the earlier ones.
 struct Best {
@@ -90,11 +93,12 @@ struct Best {
 };
 
 // Zero when the route does not take the method.
-std::size_t method_rank(const std::vector<std::string>& methods, std::string_view method) {
+std::size_t method_rank(const std::vector<std::string>* methods, std::string_view method) {
+    if (methods == nullptr) return 1;
     const auto names = [&](std::string_view name) {
-        return std::ranges::find(methods, name) != methods.end();
+        return std::ranges::find(*methods, name) != methods->end();
     };
-    if (methods.empty()) return 1;
+
     if (names(method)) return 3;
     return method == "HEAD" && names("GET") ? 2 : 0;
 }
@@ -102,8 +106,8 @@ std::size_t method_rank(const std::vector<std::string>& methods, std::string_vie
 }  // namespace
 
 struct Router::Node {
-    std::vector<Candidate> any_host;
-    TextMap<std::vector<Candidate>> by_host;  // a wildcard is kept as its suffix: ".example.com"
+    Candidates any_host;
+    TextMap<Candidates> by_host;  // a wildcard is kept as its suffix: ".example.com"
     TextMap<std::unique_ptr<Node>> children;
     std::unique_ptr<Node> any_child;
 
@@ -132,11 +136,10 @@ struct Router::Node {
         }
     }
 
-    static void consider(const std::vector<Candidate>& candidates, std::size_t depth, std::size_t host_rank,
+    static void consider(const Candidates& candidates, std::size_t depth, std::size_t host_rank,
                          const http::Head& request, Best& best) {
         for (const Candidate& candidate : candidates) {
-            const Best offer{depth, host_rank, method_rank(candidate.route->methods, request.method),
-                             &candidate};
+            const Best offer{depth, host_rank, method_rank(candidate.methods, request.method), &candidate};
             if (offer.method_rank != 0 && offer.rank() > best.rank()) best = offer;
         }
     }
@@ -162,9 +165,10 @@ Router::Router(std::span<const config::Route> routes) : root_(std::make_unique<N
             if (!child) child = std::make_unique<Node>();
             node = child.get();
         }
-        if (route.hosts.empty()) node->any_host.push_back({&route, index});
+        const Candidate candidate{route.methods.empty() ? nullptr : &route.methods, index};
+        if (route.hosts.empty()) node->any_host.push_back(candidate);
         for (const std::string& host : route.hosts) {
-            node->by_host[host.starts_with('*') ? host.substr(1) : host].push_back({&route, index});
+            node->by_host[host.starts_with('*') ? host.substr(1) : host].push_back(candidate);
         }
     }
 }

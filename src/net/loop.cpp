@@ -13,6 +13,12 @@ namespace {
 constexpr std::size_t scratch_size = std::size_t{128} << 10U;
 constexpr int events_per_turn = 256;
 
+void prefetch(const void* watcher) {
+    constexpr std::size_t line = 64;
+    for (std::size_t offset = 0; offset <= 2 * line; offset += line)
+        __builtin_prefetch(static_cast<const char*>(watcher) + offset);
+}
+
 }  // namespace
 
 void Timer::file() {
@@ -39,8 +45,10 @@ void Loop::run(const std::function<TimePoint()>& end_of_turn) {
         ++turn_;
         List<Watcher> resumed;
         resumed.swap(next_turn_);
-        for (const epoll_event& event : std::span(events.data(), std::max(count, 0))) {
-            static_cast<Watcher*>(event.data.ptr)->on_events(event.events);
+        for (int index = 0; index < count; ++index) {
+            // The kernel's work has pushed the watchers out of the cache; the next one comes back meanwhile.
+            if (index + 1 < count) prefetch(events[index + 1].data.ptr);
+            static_cast<Watcher*>(events[index].data.ptr)->on_events(events[index].events);
             run_soon();
         }
         soon_.splice(soon_.end(), resumed);

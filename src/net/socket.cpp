@@ -165,6 +165,7 @@ void Socket::read() {
             return;
         }
         ++reads_in_turn_;
+        __builtin_prefetch(listener_);
         const ssize_t count = receive_bytes(descriptor_.get(), space);
         if (count > 0) {
             // After a short read, more input is a new edge. A close that was already announced is not.
