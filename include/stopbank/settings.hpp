@@ -165,6 +165,9 @@ struct PolicySettings {
     std::vector<UpstreamSettings> upstreams;
     std::vector<RouteSettings> routes;
     std::optional<FleetSettings> fleet;  // present in every generation, or in none
+    // The time of day less the time that policies are told. With it, gateways that share a service but know
+    // nothing of each other run their experiments on it in step.
+    Duration clock_offset{};
 };
 
 // One instance of a service.

@@ -1,31 +1,69 @@
 #pragma once
 
-// Finds how many attempts an upstream can usefully hold. Not thread-safe: its owner holds a lock.
+// Finds how many attempts an upstream can usefully hold, with no figure given. Its owner holds a lock.
+//
+//     watch (no limit) --alarm--> search (large steps) --knee found--> tracker (small swings)
+//
+// The tracker returns to the search when the service changes, and both return to the watch once the limit
+// holds nobody back. This class measures, and moves between the stages; they decide.
 
 #include <cstdint>
 #include <optional>
+#include <variant>
 
 #include "policy/attempt_sample.hpp"
-#include "stopbank/random.hpp"
+#include "policy/limit/brake.hpp"
+#include "policy/limit/search.hpp"
+#include "policy/limit/tracker.hpp"
+#include "policy/limit/watch.hpp"
+#include "policy/limit/work_table.hpp"
 
-namespace stopbank {
+namespace stopbank::policy {
 
 class AdaptiveLimit {
 public:
+    // Adding `clock_offset` to a time gives one on a clock that other gateways share.
+    explicit AdaptiveLimit(Duration clock_offset = {}) : clock_offset_(clock_offset) {}
+
     void record(const AttemptSample& sample);
     // After each batch of samples, and after any turn that sent or queued an attempt: silence is evidence.
-    void update(TimePoint now, const UpstreamLoad& load, Random& random);
+    void update(TimePoint now, const UpstreamLoad& load);
 
     // Absent while the upstream shows no queue. Never 0.
     [[nodiscard]] std::optional<std::uint32_t> limit() const { return limit_; }
+    // The limit is a precaution that may soon be lifted, so it is no reason to refuse anyone early.
+    [[nodiscard]] bool may_leap() const;
 
 private:
+    Present account_for(TimePoint now, const UpstreamLoad& load);
+    void advance(Watch& watch, const Present& present);
+    void advance(Search& search, const Present& present);
+    void advance(Tracker& tracker, const Present& present);
+    void raise_alarm(const Window& evidence, const Present& present);
+    Window close_window();
+    void measure_from(std::optional<TimePoint> time);
+    [[nodiscard]] std::optional<double> wanted_limit() const;
+
+    Duration clock_offset_;
+    std::variant<Watch, Search, Tracker> stage_;
+    Brake brake_;
     std::optional<std::uint32_t> limit_;
-    double unloaded_s_ = 0;
-    double learned_ = 0;
-    TimePoint round_start_{};
-    double round_latency_s_ = 0;
-    double round_replies_ = 0;
+    Baseline baseline_;
+    WorkTable work_;
+
+    Window turn_;    // since the last update
+    Window window_;  // since the stage last took one
+    UpstreamLoad load_;
+    bool started_ = false;
+    TimePoint now_;
+    TimePoint heard_at_;
+    bool heard_ = false;
+    double present_stretch_ = 1;
+    double recent_peak_ = 0;  // in flight
+
+    // After a step of the search, attempts sent earlier are left out; `stale_` of them are in flight.
+    std::optional<TimePoint> measured_from_;
+    double stale_ = 0;
 };
 
-}  // namespace stopbank
+}  // namespace stopbank::policy

@@ -20,7 +20,8 @@ bool any_contended(std::span<Slots* const> limits) {
 // How many attempts may run at once, on the hopeful side so that only the hopeless are refused early:
 // latencies are estimates, and an adaptive limit may be about to rise.
 double hoped_for_slots(const RouteState& route) {
-    double slots = 2.0 * route.gate().awaiting.ceiling();
+    const Gate& gate = route.gate();
+    double slots = gate.limit_may_leap ? Slots::unlimited : 2.0 * gate.awaiting.ceiling();
     for (const Slots* limit : route.hard_limits()) slots = std::min(slots, 1.2 * limit->ceiling());
     return std::max(slots, 1.0);
 }

@@ -29,6 +29,7 @@ struct Gate {
     alignas(64) FairQueue queue;
     Lobby lobby;
     std::atomic<std::uint64_t> shed = 0;
+    std::atomic<bool> limit_may_leap = false;  // the adaptive limit is only a precaution so far
 };
 
 class Admission {

@@ -6,7 +6,7 @@
 
 #include "stopbank/time.hpp"
 
-namespace stopbank {
+namespace stopbank::policy {
 
 // One attempt, reported once: when it stops counting as in flight.
 struct AttemptSample {
@@ -29,8 +29,7 @@ struct AttemptSample {
 struct UpstreamLoad {
     std::uint32_t in_flight = 0;  // attempts that await the head of a reply, lingering ones included
     std::uint32_t queued = 0;
-    std::uint32_t endpoints = 1;  // that may be picked now
-    std::uint64_t shed = 0;       // running total of the calls that the queue has refused
+    std::uint64_t shed = 0;  // running total of the calls that the queue has refused
 };
 
-}  // namespace stopbank
+}  // namespace stopbank::policy

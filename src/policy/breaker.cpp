@@ -18,14 +18,14 @@ constexpr std::uint32_t endpoint_sample = 12;
 
 }  // namespace
 
-std::optional<BreakerRules> breaker_rules(const BreakerSettings& settings) {
+std::optional<BreakerRules> breaker_rules(const BreakerSettings& settings, Duration deadline) {
     if (std::holds_alternative<NoBreaker>(settings)) return std::nullopt;
     if (const auto* written = std::get_if<ThresholdBreaker>(&settings)) return BreakerRules{*written};
     // A service that fails half of its calls trips this less than once in a million windows.
     return BreakerRules{{.window = std::uint32_t{50},
                          .min_calls = 30,
                          .failure_rate = 0.95,
-                         .open_for = std::chrono::milliseconds(500),
+                         .open_for = std::min<Duration>(std::chrono::milliseconds(500), deadline / 2),
                          .probes = 1,
                          .on = {.statuses = status_set({502, 503, 504})}},
                         true};

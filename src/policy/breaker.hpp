@@ -18,7 +18,7 @@
 namespace stopbank::policy {
 
 // Absent when the breaker is off.
-std::optional<BreakerRules> breaker_rules(const BreakerSettings& settings);
+std::optional<BreakerRules> breaker_rules(const BreakerSettings& settings, Duration deadline);
 
 class Breaker {
 public:

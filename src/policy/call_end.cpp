@@ -94,7 +94,11 @@ void Call::tell_breaker(TimePoint now) {
     if (pass.kind == policy::BreakerPass::Kind::none) return;
     const policy::BreakerRules& rules = route().breaker_rules();
     const std::optional<bool> failed = counts_as_failure(rules.on, progress_.fault, progress_.status);
-    if (!failed) return route().breaker()->drop(pass, waiter_.tenant);
+    // A service that still answers, however late, is overloaded rather than down, and the limit mends that.
+    // Its failures also come in runs, as the queue gives up on many retries at once.
+    const bool overloaded = rules.cautious && failed == true && route().gate().awaiting.capped() &&
+                            route().memory().latency.answered_since(now - (now - progress_.first_sent) / 2);
+    if (!failed || overloaded) return route().breaker()->drop(pass, waiter_.tenant);
     const Duration took = now - progress_.first_sent;
     const bool slow = rules.slow_call && took > *rules.slow_call;
     // A probe passes at the head, as a long stream would keep the breaker half-open.

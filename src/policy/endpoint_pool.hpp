@@ -46,7 +46,6 @@ public:
     [[nodiscard]] std::uint32_t usable() const {
         return totals_.usable > 0 ? totals_.usable : totals_.pending;
     }
-    [[nodiscard]] std::uint32_t serving() const { return totals_.serving; }
     [[nodiscard]] std::vector<EndpointStatus> status() const;
 
 private:

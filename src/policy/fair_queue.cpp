@@ -71,7 +71,7 @@ Waiter* FairQueue::surplus(Waiter& newcomer, TimePoint now) const {
     if (largest == nullptr) return &newcomer;
 
     // Its last in line: the oldest once newer ones go first, and until then the newest.
-    if (Line::is_stale(*largest->waiters.oldest, now)) return largest->waiters.oldest;
+    if (largest->line->is_stale(*largest->waiters.oldest, now)) return largest->waiters.oldest;
     return !owed && weighted_size(own) >= weighted_size(*largest) ? &newcomer : largest->waiters.newest;
 }
 

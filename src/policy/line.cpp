@@ -13,11 +13,6 @@ Duration patience(const Waiter& waiter) {
     return waiter.give_up_at - waiter.since;
 }
 
-// A tenth of the time that it may wait; but any queue at all can take one attempt's time to move.
-Duration staleness(const Waiter& waiter) {
-    return std::max(patience(waiter) / 10, std::min(waiter.work, patience(waiter) / 2));
-}
-
 }  // namespace
 
 bool Line::goes_before(const Flow& one, const Flow& other) {
@@ -29,7 +24,14 @@ bool Line::is_larger(const Flow& one, const Flow& other) {
                                   : one.waiters.oldest->since < other.waiters.oldest->since;
 }
 
-bool Line::is_stale(const Waiter& waiter, TimePoint now) {
+// A tenth of the time that it may wait; but any queue at all can take one attempt's time to move. That is the
+// line's average, or dear calls would outlast cheap ones at its head, and be served more often.
+Duration Line::staleness(const Waiter& waiter) const {
+    const Duration work = empty() ? waiter.work : from_seconds(work_s_ / count_);
+    return std::max(patience(waiter) / 10, std::min(work, patience(waiter) / 2));
+}
+
+bool Line::is_stale(const Waiter& waiter, TimePoint now) const {
     return !waiter.background() && now - waiter.since > staleness(waiter);
 }
 

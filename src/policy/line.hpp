@@ -61,9 +61,10 @@ public:
     [[nodiscard]] static bool goes_before(const Flow& one, const Flow& other);
     [[nodiscard]] static bool is_larger(const Flow& one, const Flow& other);
     // Has waited for so long that the queue is no mere burst.
-    [[nodiscard]] static bool is_stale(const Waiter& waiter, TimePoint now);
+    [[nodiscard]] bool is_stale(const Waiter& waiter, TimePoint now) const;
 
 private:
+    [[nodiscard]] Duration staleness(const Waiter& waiter) const;
     [[nodiscard]] bool standing(TimePoint now) const;
     [[nodiscard]] bool out_of_reach(const Waiter& waiter, double slots, TimePoint now) const;
     void resize(Flow& flow) const;

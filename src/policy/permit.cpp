@@ -11,6 +11,7 @@
 namespace stopbank {
 namespace {
 
+using policy::AttemptSample;
 using policy::Finding;
 
 Finding finding_for(const Reply& reply) {
@@ -108,9 +109,10 @@ void Permit::abandon(policy::Parting parting, TimePoint now) {
     if (!parting.sent || hung || !hold_.awaiting || !route.gate().awaiting.capped())
         return stop_awaiting(finding, now);
     if (!must_listen) {
-        hold_.linger_until = now + std::min(linger, answering ? route.settings().deadline : elapsed(now));
+        hold_.linger_until = now + std::min(linger, answering ? 4 * route.settings().deadline : elapsed(now));
     }
-    report(finding, false, now);
+    // Ejecting an endpoint that is only late in an overload would make the others later still.
+    report(answering ? Finding::nothing : finding, false, now);
 }
 
 void Permit::release() {

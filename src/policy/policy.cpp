@@ -55,14 +55,14 @@ void add_allowance(Generation::ByName<Allowance>& allowances, const Generation::
 }
 
 void add_upstreams(Generation& generation, const Generation& before, std::vector<UpstreamSettings> upstreams,
-                   FleetBinding& binding, TimePoint now) {
+                   Duration clock_offset, FleetBinding& binding, TimePoint now) {
     for (UpstreamSettings& settings : upstreams) {
         const auto old = before.upstreams.find(settings.name);
         Generation::NamedUpstream& upstream = generation.upstreams[settings.name];
         upstream.state = old != before.upstreams.end()
                              ? old->second.state
                              : std::make_shared<policy::UpstreamState>(generation.admission, settings.name);
-        upstream.state->configure(settings, now);
+        upstream.state->configure(settings, clock_offset, now);
         binding.add_slots("upstream " + settings.name, {upstream.state, &upstream.state->gate().held},
                           settings.max_concurrency, settings.concurrency_scope);
         upstream.settings = std::move(settings);
@@ -101,7 +101,7 @@ Policy::Policy(PolicySettings settings, TimePoint now, const Policy* previous) {
         add_allowance(generation->budgets, before.budgets, budget, "budget ", binding, now);
         generation->budget_order.push_back(budget.name);
     }
-    add_upstreams(*generation, before, std::move(settings.upstreams), binding, now);
+    add_upstreams(*generation, before, std::move(settings.upstreams), settings.clock_offset, binding, now);
     add_routes(*generation, before, std::move(settings.routes), binding, now);
     binding.finish(*generation, settings.fleet, now);
     generation->admission->serve_all({.now = now});

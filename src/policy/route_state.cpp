@@ -16,7 +16,7 @@ RouteState::RouteState(RouteSettings route_settings, const Generation& generatio
       upstream_settings_(generation.upstreams.at(settings().upstream).settings),
       memory_(previous != nullptr ? previous->memory_ : std::make_shared<RouteMemory>()),
       id_(static_cast<std::uint32_t>(hash_name(settings().name))),
-      breaker_rules_(policy::breaker_rules(settings().breaker)) {
+      breaker_rules_(policy::breaker_rules(settings().breaker, settings().deadline)) {
     if (breaker_rules_ && previous != nullptr && previous->breaker_) {
         breaker_ = previous->breaker_;
         breaker_->set_rules(*breaker_rules_);

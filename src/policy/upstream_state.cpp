@@ -20,7 +20,7 @@ UpstreamState::UpstreamState(std::shared_ptr<Admission> admission, const std::st
     gate_.salt = hash_name(name);
 }
 
-void UpstreamState::configure(const UpstreamSettings& settings, TimePoint now) {
+void UpstreamState::configure(const UpstreamSettings& settings, Duration clock_offset, TimePoint now) {
     admission_->set_bounds(gate_, settings.queue);
 
     const std::lock_guard lock(mutex_);
@@ -28,7 +28,7 @@ void UpstreamState::configure(const UpstreamSettings& settings, TimePoint now) {
         limit_.reset();
         gate_.awaiting.set_max(std::nullopt);
     } else if (!limit_) {
-        limit_.emplace();
+        limit_.emplace(clock_offset);
     }
     pool_.configure(settings, now);
     publish(now);
@@ -81,7 +81,11 @@ void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& r
         const Duration usual = sample.timed ? sample.usual->at(now).mean : Duration::zero();
         pool_.record(*sample.endpoint, {sample.finding, attempt.sent, attempt.latency, usual, sample.judged},
                      crowded, now, random);
-        if (sample.finding == Finding::answered && sample.timed) sample.usual->record(attempt.latency, now);
+        if (sample.finding != Finding::answered) continue;
+        sample.usual->note_answer(now);
+        // One that was sent into a backlog, since cleared, says nothing of how long the next will take.
+        const bool outdated = attempt.in_flight / 3 * 2 > gate_.awaiting.ceiling();
+        if (sample.timed && !outdated) sample.usual->record(attempt.latency, now);
     }
     batch.samples.clear();
     publish(now);
@@ -89,9 +93,9 @@ void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& r
 
     const UpstreamLoad load{.in_flight = gate_.awaiting.held(),
                             .queued = gate_.queue.count(),
-                            .endpoints = std::max(pool_.serving(), 1U),
                             .shed = gate_.shed.load(std::memory_order_relaxed)};
-    limit_->update(now, load, random);
+    limit_->update(now, load);
+    store_if_changed(gate_.limit_may_leap, limit_->may_leap());
     const std::uint32_t before = gate_.awaiting.ceiling();
     const std::uint32_t after = limit_->limit().value_or(Slots::unlimited);
     if (after == before) return;

@@ -40,7 +40,7 @@ class UpstreamState final : public Upstream {
 public:
     UpstreamState(std::shared_ptr<Admission> admission, const std::string& name);
     // A limit that this raises takes effect at the next Admission::serve_all.
-    void configure(const UpstreamSettings& settings, TimePoint now);
+    void configure(const UpstreamSettings& settings, Duration clock_offset, TimePoint now);
 
     void set_endpoints(std::vector<EndpointSpec> endpoints, TimePoint now) override;
     void set_healthy(const std::string& address, bool healthy, TimePoint now) override;

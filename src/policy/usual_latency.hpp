@@ -44,6 +44,11 @@ public:
         valid_until_.store(expires_, std::memory_order_relaxed);
     }
 
+    void note_answer(TimePoint now) { answered_at_.store(now, std::memory_order_relaxed); }
+    [[nodiscard]] bool answered_since(TimePoint time) const {
+        return answered_at_.load(std::memory_order_relaxed) > time;
+    }
+
     [[nodiscard]] Usual at(TimePoint now) const {
         if (now > valid_until_.load(std::memory_order_relaxed)) return {};
         return {mean_.load(std::memory_order_relaxed), deviation_.load(std::memory_order_relaxed)};
@@ -60,6 +65,7 @@ private:
 
     std::atomic<Duration> mean_{};
     std::atomic<Duration> deviation_{};
+    std::atomic<TimePoint> answered_at_ = TimePoint::min();
     std::atomic<TimePoint> valid_until_ = TimePoint::min();
 };
 
