@@ -23,7 +23,10 @@ stopbank_component(plan stopbank_policy)
 
 stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::json)
 
-stopbank_component(admin stopbank_gateway)
+stopbank_component(writes stopbank_gateway stopbank_store OpenSSL::Crypto)
+stopbank_component(jobs stopbank_writes)
+
+stopbank_component(admin stopbank_jobs)
 target_compile_definitions(stopbank_admin PUBLIC STOPBANK_VERSION="${PROJECT_VERSION}")
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED DOC "Chart.js 3, from libjs-chart.js")
 file(GLOB dashboard CONFIGURE_DEPENDS admin/dashboard/*)

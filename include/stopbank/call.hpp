@@ -63,6 +63,8 @@ struct Refused {
     bool timed_out = false;  // tells the two kinds of `outcome_unknown` apart
     // The retry that a reply was set aside for never ran, so that reply is the truth.
     bool reply_stands = false;
+    // The outcome that is unknown is that of an earlier request with the same key.
+    bool on_record = false;
 };
 
 // An attempt's hold on its slots and its endpoint. Destroying it frees them.

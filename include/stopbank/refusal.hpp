@@ -23,12 +23,19 @@ enum class Refusal : std::uint8_t {
     request_timeout,
     body_too_large,
     headers_too_large,
+    store_unavailable,
+    backlog_full,
+    key_required,
+    key_in_progress,
+    key_reused,
+    reply_not_kept,
 };
 
 inline constexpr auto refusal_names = std::to_array<std::string_view>(
-    {"overloaded", "queue_full", "breaker_open", "no_endpoints", "maintenance", "rate_limited",
-     "deadline_exceeded", "upstream_failed", "outcome_unknown", "no_route", "bad_request", "request_timeout",
-     "body_too_large", "headers_too_large"});
+    {"overloaded",   "queue_full",        "breaker_open",    "no_endpoints",      "maintenance",
+     "rate_limited", "deadline_exceeded", "upstream_failed", "outcome_unknown",   "no_route",
+     "bad_request",  "request_timeout",   "body_too_large",  "headers_too_large", "store_unavailable",
+     "backlog_full", "key_required",      "key_in_progress", "key_reused",        "reply_not_kept"});
 
 constexpr std::string_view name(Refusal refusal) {
     return refusal_names[static_cast<std::size_t>(refusal)];

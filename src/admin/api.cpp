@@ -8,6 +8,7 @@
 
 #include "admin/assets.hpp"
 #include "admin/pages.hpp"
+#include "admin/records.hpp"
 #include "gateway/json_text.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
@@ -23,12 +24,6 @@ constexpr std::string_view flag_prefix = "/flags/";
 
 Response with_json(const json::value& value) {
     return {.body = json::serialize(value) + "\n"};
-}
-
-Response only(std::string_view methods) {
-    Response response = problem(405, fmt::format("this resource takes {}", methods));
-    response.fields.push_back({"Allow", methods});
-    return response;
 }
 
 bool shows_token(const http::Head& head, std::string_view token) {
@@ -154,11 +149,18 @@ Response problem(unsigned status, std::string_view detail) {
     return response;
 }
 
+Response only(std::string_view methods) {
+    Response response = problem(405, fmt::format("this resource takes {}", methods));
+    response.fields.push_back({"Allow", methods});
+    return response;
+}
+
 void handle(const Request& request, const Access& access, Controls& controls, Recent& recent,
             const Respond& respond) {
     if (const auto denied = denial(request.head, access)) return respond(*denied);
     const std::string_view path = request.head.path();
     if (path.starts_with(flag_prefix)) return respond(flag(request, controls));
+    if (names_records(path)) return handle_records(request, controls.view().desk, respond);
     if (path == "/reload") {
         if (request.head.method != "POST") return respond(only("POST"));
         return controls.reload([respond, &controls](const std::string& faults) {
@@ -168,8 +170,9 @@ void handle(const Request& request, const Access& access, Controls& controls, Re
     }
     if (const auto found = page(request.head, controls, recent))
         return request.head.is_read() ? respond(*found) : respond(only("GET"));
-    respond(problem(
-        404, "the admin port has /, /healthz, /readyz, /status, /history, /metrics, /flags and /reload"));
+    respond(problem(404,
+                    "the admin port has /, /healthz, /readyz, /status, /history, /metrics, /flags, /jobs, "
+                    "/keys and /reload"));
 }
 
 }  // namespace stopbank::admin

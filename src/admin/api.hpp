@@ -33,6 +33,8 @@ struct Access {
 };
 
 Response problem(unsigned status, std::string_view detail);
+// 405. The text must be fixed.
+Response only(std::string_view methods);
 
 // Calls `respond` once, now or later.
 void handle(const Request& request, const Access& access, Controls& controls, Recent& recent,

@@ -12,6 +12,10 @@
 
 #include "gateway/generation.hpp"
 
+namespace stopbank::jobs {
+class Desk;
+}
+
 namespace stopbank::admin {
 
 struct DiscoveryView {
@@ -27,6 +31,7 @@ struct View {
     TimePoint now;
     std::shared_ptr<const gateway::Generation> generation;
     const gateway::ReplyCache* cache = nullptr;
+    jobs::Desk* desk = nullptr;            // if there is a store
     std::vector<DiscoveryView> discovery;  // in the order of the generation's services
     std::map<std::string, bool, std::less<>> flags;
     bool ready = false;

@@ -69,6 +69,9 @@ public:
             case Refusal::outcome_unknown:
                 return fmt::format("writes to route {} have no known result at upstream {}{}", route,
                                    upstream, endpoints());
+            case Refusal::store_unavailable:
+                return fmt::format("the store, which route {} needs, is failing or too slow", route);
+            case Refusal::backlog_full: return fmt::format("too many jobs are waiting on route {}", route);
             default: return fmt::format("of {} on route {}", name(reason), route);
         }
     }

@@ -2,6 +2,7 @@
 
 #include "admin/exposition.hpp"
 #include "admin/pages.hpp"
+#include "admin/records.hpp"
 
 namespace stopbank::admin {
 namespace {
@@ -241,6 +242,7 @@ std::string metrics_text(const View& view, const Recent& recent) {
     write_objectives(page, view, recent);
     write_routes(page, view);
     write_upstreams(page, view);
+    if (view.desk != nullptr) write_records(page, *view.desk, view.now);
     return std::move(page).text();
 }
 

@@ -3,6 +3,7 @@
 
 #include "admin/lately.hpp"
 #include "admin/pages.hpp"
+#include "admin/records.hpp"
 #include "gateway/json_text.hpp"
 
 namespace stopbank::admin {
@@ -125,6 +126,7 @@ std::string status_json(const View& view, const Recent& recent) {
     for (const BudgetStatus& budget : generation.policy().budgets()) {
         budgets[budget.name] = {{"slots", budget.slots}, {"max", or_null(budget.max)}};
     }
+    if (view.desk != nullptr) describe_records(page, view);
     return json::serialize(page) + "\n";
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <curl/curl.h>
@@ -46,6 +47,17 @@ boost::json::value call_admin(const AdminArguments& admin, const char* method, c
     if (detail != nullptr && detail->is_string()) throw std::runtime_error(detail->get_string().c_str());
     throw std::runtime_error(
         fmt::format("{} answered {}, and is not Stopbank's admin port", admin.address, status));
+}
+
+std::string text(const boost::json::value& value) {
+    if (value.is_null()) return "-";
+    if (value.is_bool()) return value.get_bool() ? "on" : "off";
+    return value.is_string() ? value.get_string().c_str() : boost::json::serialize(value);
+}
+
+int print_json(const boost::json::value& value) {
+    fmt::print("{}\n", boost::json::serialize(value));
+    return 0;
 }
 
 std::string path_segment(std::string_view text) {

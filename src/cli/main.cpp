@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/records.hpp"
 #include "demo/demo.hpp"
 
 namespace stopbank::cli {
@@ -65,9 +66,9 @@ struct Grammar {
     }
 
     CLI::App& add_admin_command(const char* name, const char* help,
-                                std::function<int(const AdminArguments&)> act) {
+                                std::function<int(const AdminArguments&)> act, CLI::App* parent = nullptr) {
         const auto admin = std::make_shared<AdminArguments>();
-        CLI::App& command = *app.add_subcommand(name, help);
+        CLI::App& command = *(parent != nullptr ? *parent : app).add_subcommand(name, help);
         command.add_option("--admin", admin->address, "The gateway's admin port")
             ->type_name("ADDR")
             ->envname("STOPBANK_ADMIN")
@@ -88,6 +89,51 @@ struct Grammar {
             ->check(CLI::IsMember({"on", "off", "reset"}));
     }
 
+    void add_jobs() {
+        const auto words = std::make_shared<RecordArguments>();
+        CLI::App* jobs =
+            app.add_subcommand("jobs", "List and repair a running gateway's jobs")->require_subcommand(1);
+        CLI::App& list = add_admin_command(
+            "list", "List jobs, those that need an operator first",
+            [words](const auto& admin) { return list_jobs(admin, *words); }, jobs);
+        list.add_option("--state", words->state,
+                        "queued, running, succeeded, failed, expired, cancelled or unknown");
+        list.add_option("--route", words->route, "A route's name");
+        list.add_option("--limit", words->limit, "The most to list")->capture_default_str();
+        const auto add = [&](const char* name, const char* action, const char* help) {
+            add_admin_command(
+                name, help, [=](const auto& admin) { return act_on_jobs(admin, *words, action); }, jobs)
+                .add_option("ID", words->ids, "Jobs, by id or URL")
+                ->required();
+        };
+        add("show", "", "Show jobs");
+        add("retry", "retry",
+            "Queue failed, expired or unknown jobs again; an unknown one may then run twice");
+        add("cancel", "cancel", "Make sure that jobs never run, and erase their requests");
+    }
+
+    void add_keys() {
+        const auto words = std::make_shared<RecordArguments>();
+        CLI::App* keys = app.add_subcommand("keys", "List and resolve keyed writes whose outcome is unknown")
+                             ->require_subcommand(1);
+        add_admin_command(
+            "list", "List them, the oldest first",
+            [words](const auto& admin) { return list_keys(admin, *words); }, keys)
+            .add_option("--limit", words->limit, "The most to list")
+            ->capture_default_str();
+        CLI::App& resolve = add_admin_command(
+            "resolve", "Say what became of them",
+            [words](const auto& admin) { return resolve_keys(admin, *words); }, keys);
+        resolve.add_option("ID", words->ids, "From the list")->required();
+        CLI::App& finding = *resolve.add_option_group("Finding")->require_option(1);
+        CLI::Option* executed =
+            finding.add_flag("--executed", words->executed, "It took effect, and is never sent again");
+        finding.add_flag("--not-executed")->description("It did not, so its key is free");
+        CLI::Option* status =
+            resolve.add_option("--status", words->status, "The status that repeats get")->needs(executed);
+        resolve.add_option("--body", words->body, "The body that they get")->needs(status);
+    }
+
     int execute(int count, char** words) {
         app.set_version_flag("--version", "stopbank " STOPBANK_VERSION);
         app.require_subcommand(0, 1);
@@ -96,6 +142,8 @@ struct Grammar {
         add_demo();
         add_admin_command("status", "Show what a running gateway is doing", status);
         add_flags();
+        add_jobs();
+        add_keys();
         add_admin_command("reload", "Make a running gateway read its file again", reload);
         try {
             app.parse(count, words);

@@ -6,18 +6,13 @@
 #include <fmt/format.h>
 
 #include "cli/admin_client.hpp"
+#include "cli/records.hpp"
 #include "cli/table.hpp"
 
 namespace stopbank::cli {
 namespace {
 
 namespace json = boost::json;
-
-std::string text(const json::value& value) {
-    if (value.is_null()) return "-";
-    if (value.is_bool()) return value.get_bool() ? "on" : "off";
-    return value.is_string() ? value.get_string().c_str() : json::serialize(value);
-}
 
 // Such as "2 up, 1 ejected".
 std::string listed(const std::map<std::string, std::int64_t>& counts) {
@@ -84,11 +79,6 @@ void print_flags(const json::object& flags) {
     print_table(rows);
 }
 
-int print_json(const json::value& value) {
-    fmt::print("{}\n", json::serialize(value));
-    return 0;
-}
-
 }  // namespace
 
 int status(const AdminArguments& admin) {
@@ -104,6 +94,7 @@ int status(const AdminArguments& admin) {
     print_endpoints(page.at("upstreams").as_object());
     fmt::print("\n");
     print_routes(page.at("routes").as_object());
+    print_store(page.as_object());
     if (const json::object& all = page.at("flags").as_object(); !all.empty()) {
         fmt::print("\nFLAGS\n");
         print_flags(all);

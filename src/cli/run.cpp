@@ -15,7 +15,8 @@ namespace {
 constexpr int last_signal = SIGUSR2;
 
 sigset_t block_signals() {
-    (void)std::signal(SIGPIPE, SIG_IGN);
+    // A closed socket, or a store that has reached the limit on the size of a file, is an error to handle.
+    for (const int signal : {SIGPIPE, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
     sigset_t signals{};
     sigemptyset(&signals);
     for (const int signal : {SIGHUP, SIGINT, SIGTERM, last_signal}) sigaddset(&signals, signal);

@@ -200,6 +200,29 @@ struct Objective {
     Duration within{};  // from arrival to the head of the reply
 };
 
+// What keyed writes and jobs have in common.
+struct Keeping {
+    Duration keep = std::chrono::hours(24);          // a record, once its work has ended
+    std::vector<std::string> per;                    // the headers that say whose it is
+    Duration listen_for = std::chrono::seconds(30);  // a late answer
+    std::uint64_t max_reply_bytes = std::uint64_t{1} << 20U;
+};
+
+struct Idempotency : Keeping {
+    bool required = false;
+    bool shared = false;  // exactly when `per` is empty
+};
+
+struct Jobs : Keeping {
+    std::optional<Duration> start_within;
+    Duration expire_after = std::chrono::hours(24);
+    std::uint64_t max_bytes = std::uint64_t{1} << 30U;
+    std::uint32_t attempts = 10;
+    Duration backoff = std::chrono::milliseconds(500);
+    Duration max_backoff = std::chrono::minutes(5);
+    std::uint32_t concurrency = 256;  // in one gateway's hands
+};
+
 struct Route {
     // Its name is unique: the `name` key, or else made of the methods, host and path. Its retry, breaker and
     // hedge are the upstream's, with the route's own keys laid over them.
@@ -217,6 +240,8 @@ struct Route {
     std::optional<CachedFallback> cached_fallback;
     std::optional<StaticFallback> static_fallback;
     std::optional<Objective> objective;
+    std::optional<Idempotency> idempotency;
+    std::optional<Jobs> jobs;
     std::vector<FlagRule> when_flag;  // as written; the first whose flag is on applies
 };
 
@@ -224,7 +249,7 @@ struct Config {
     std::vector<Listener> listen;
     std::optional<Admin> admin;
     std::optional<std::uint32_t> workers;  // absent: the cores that the process may use
-    std::string store;                     // a SQLite file; empty: none
+    std::string store;                     // a SQLite file or a PostgreSQL URL; empty: none
     std::string access_log;                // a file, or "-" for standard output; empty: none
     Limits limits;
     Drain drain;

@@ -162,7 +162,8 @@ std::vector<Route> read_routes(const Value& list, const Declared& declared) {
             route.objective = read_objective(Mapping(*objective), route.policy.deadline);
         }
         read_flag_rules(mapping, declared, route);
-        for (const std::string_view key : {"auth", "buffer", "idempotency", "jobs"}) mapping.unsupported(key);
+        read_durability(mapping, declared, route);
+        for (const std::string_view key : {"auth", "buffer"}) mapping.unsupported(key);
     }
     return routes;
 }

@@ -53,6 +53,7 @@ struct Resilience {
 StatusSet read_statuses(const Value& list);
 
 struct Declared {
+    bool store = false;
     Names flags{"flag"};
     Names budgets{"budget"};
     Names upstreams{"upstream"};
@@ -89,6 +90,9 @@ std::vector<Route> read_routes(const Value& list, const Declared& declared);
 // fallback.cpp
 void read_fallback(const Mapping& owner, Route& route);
 void read_flag_rules(const Mapping& owner, const Declared& declared, Route& route);
+
+// durable.cpp
+void read_durability(const Mapping& owner, const Declared& declared, Route& route);
 
 // headers.cpp
 enum class Direction : std::uint8_t { request, response };

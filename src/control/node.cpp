@@ -8,6 +8,7 @@
 #include "control/log.hpp"
 #include "control/machine.hpp"
 #include "http/text.hpp"
+#include "jobs/desk.hpp"
 
 namespace stopbank::control {
 namespace {
@@ -43,6 +44,7 @@ Node::Node(Options& options, config::Config config)
       descriptors_(raise_descriptor_limit()),
       workers_(config.workers ? *config.workers : usable_cores()),
       store_(config.store.empty() ? nullptr : std::make_unique<store::Store>(config.store, log_line)),
+      desk_(store_ ? std::make_unique<jobs::Desk>(loop_, *store_) : nullptr),
       latest_{.ports = Ports::open(config, {}, options_.take_over)},
       flags_(store_.get(), flags_in(latest_.ports)),
       stage_timer_(loop_, [this] { check_staged(); }),
@@ -56,14 +58,22 @@ Node::Node(Options& options, config::Config config)
     if (!latest_.ports.inherited()) open_admin();
 }
 
+// The store hands its results to the workers, so it closes before they stop.
+Node::~Node() {
+    if (!store_) return;
+    desk_->drain();
+    store_->close();
+}
+
 void Node::stage(config::Config config, Ports ports) {
     access_log_.write_to(gateway::AccessLog::open(config.access_log));
     flags_.declare(config.flags);
     const TimePoint now = net::read_clock();
-    latest_ = {std::make_shared<const gateway::Generation>(
-                   std::move(config), gateway::Generation::Surroundings{workers_, cache_, flags_.table(),
-                                                                        latest_.generation.get(), now}),
-               std::move(ports)};
+    latest_ = {
+        std::make_shared<const gateway::Generation>(
+            std::move(config), gateway::Generation::Surroundings{workers_, cache_, flags_.table(),
+                                                                 latest_.generation.get(), now, desk_.get()}),
+        std::move(ports)};
 
     auto earlier = std::exchange(memberships_, {});
     for (const gateway::Service& service : latest_.generation->services()) {
@@ -100,6 +110,7 @@ void Node::put_in_force() {
         if (before.generation && !port->doorman) log("listening on {}", port->address);
     }
     crew_.serve(in_force_.generation, in_force_.ports.listeners(in_force_.generation->config()));
+    if (desk_) desk_->serve(crew_.last(), in_force_.generation);
     open_admin();
     for (const auto& port : in_force_.ports.all()) {
         dismiss(std::move(port->predecessor));
@@ -172,10 +183,14 @@ void Node::continue_draining() {
     if (loop_.now() < accept_until_) return drain_timer_.set(accept_until_);
     if (finish_by_ == never) {
         finish_by_ = loop_.now() + latest_.generation->config().drain.grace;
+        if (desk_) desk_->drain();
         crew_.drain();
         in_force_.ports = latest_.ports = {};
     }
-    if (!crew_.drained() && loop_.now() < finish_by_) return drain_timer_.set(loop_.now() + drain_poll);
+    const bool drained = crew_.drained() && (!desk_ || desk_->drained());
+    if (!drained && loop_.now() < finish_by_) return drain_timer_.set(loop_.now() + drain_poll);
+    if (desk_ && !desk_->drained())
+        log("the grace time cut keyed writes or jobs short, so some may become unknown");
     crew_.drained() ? log("stopped")
                     : log("stopped; the grace time cut {} connections short", crew_.connections());
     loop_.stop();
@@ -196,6 +211,7 @@ admin::View Node::view() const {
     admin::View view{.now = net::read_clock(),
                      .generation = latest_.generation,
                      .cache = &cache_,
+                     .desk = desk_.get(),
                      .flags = flags_.values(),
                      .ready = unready_reason().empty(),
                      .draining = accept_until_ != never,

@@ -28,6 +28,7 @@ public:
 
     // Throws std::runtime_error.
     explicit Node(Options options);
+    ~Node();
 
     // Before `run`.
     [[nodiscard]] const Ports& ports() const { return latest_.ports; }
@@ -74,8 +75,9 @@ private:
     discovery::Directory directory_;
     std::map<std::string, std::shared_ptr<Membership>> memberships_;
     std::unique_ptr<store::Store> store_;
-    Setup latest_;    // staged, or else in force
-    Setup in_force_;  // without a generation until the node serves
+    std::unique_ptr<jobs::Desk> desk_;  // if there is a store
+    Setup latest_;                      // staged, or else in force
+    Setup in_force_;                    // without a generation until the node serves
     Flags flags_;
     std::vector<Done> awaiting_reload_;
     TimePoint staged_until_ = never;

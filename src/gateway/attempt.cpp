@@ -12,15 +12,15 @@ namespace {
 constexpr std::size_t max_drained_bytes = std::size_t{64} << 10U;
 constexpr Duration drain_time = std::chrono::seconds(1);
 
-Failure failure_of(http::Breakage breakage) {
+Failure failure_of(http::Breakage breakage, bool sent) {
     switch (breakage) {
         case http::Breakage::unreachable: return Failure::connect;
-        case http::Breakage::stale: return Failure::stale;
+        case http::Breakage::stale: return sent ? Failure::stale : Failure::unseen;
         case http::Breakage::refused: return Failure::unseen;
         case http::Breakage::shortage: return Failure::local;
         case http::Breakage::gone: break;
     }
-    return Failure::reset;
+    return sent ? Failure::reset : Failure::unseen;
 }
 
 }  // namespace
@@ -53,11 +53,33 @@ void Attempt::send_end(const http::Fields& trailers) {
     stream_->send_end(trailers);
 }
 
-void Attempt::abandon() {
+void Attempt::abandon(std::shared_ptr<Vigil> vigil) {
     exchange_ = nullptr;
-    if (!sent_whole_ || permit_.linger_until() <= shop_.loop.now()) return cut();
+    if (!sent_whole_) return cut();
+    if (vigil && !answered_) {
+        vigil_ends_ = shop_.loop.now() + vigil->listen_for;
+        vigil_ = std::move(vigil);
+    }
     note_write();
-    timer_.set(permit_.linger_until());
+    listen_on();
+}
+
+// The slot is given back when the permit says, however long the vigil lasts.
+void Attempt::listen_on() {
+    const TimePoint now = shop_.loop.now();
+    const bool lingers = now < permit_.linger_until();
+    if (vigil_ && now >= vigil_ends_) vigil_.reset();
+    if (!lingers && !vigil_) return cut();
+    if (!lingers) permit_ = Permit();
+    timer_.set(std::min(lingers ? permit_.linger_until() : never, vigil_ ? vigil_ends_ : never));
+}
+
+void Attempt::on_late_head(const http::Head& head, const Reply& reply) {
+    const TimePoint now = shop_.loop.now();
+    permit_.on_late_reply(reply, now);
+    if (!vigil_) return drain(nullptr);
+    drain(vigil_->on_reply(head, plan_.service->config->policy.unprocessed[reply.status]));
+    timer_.set(std::max(vigil_ends_, now + drain_time));
 }
 
 void Attempt::drain(std::shared_ptr<KeptReply> copy) {
@@ -98,6 +120,11 @@ void Attempt::give_verdict(const Reply& reply) {
 }
 
 void Attempt::on_head(http::Head& head) {
+    // Some servers say 408 to a connection that is idle, as one that an escort holds back is.
+    if (!sent_) {
+        stream_->reset();
+        return fail(Failure::unseen);
+    }
     if (head.informational()) {
         if (exchange_ != nullptr) exchange_->on_interim(head);
         return;
@@ -113,19 +140,18 @@ void Attempt::on_head(http::Head& head) {
     const Reply reply = summary_of(head);
     verdict_follows_ = reply.verdict_follows;
     if (exchange_ != nullptr) return exchange_->on_reply(*this, head, reply);
-    permit_.on_late_reply(reply, now);
-    drain(nullptr);
+    on_late_head(head, reply);
 }
 
 void Attempt::on_body(std::string_view bytes) {
     if (exchange_ != nullptr) return exchange_->on_reply_body(*this, bytes);
     drained_bytes_ += static_cast<std::uint32_t>(bytes.size());
-    if (drained_bytes_ > max_drained_bytes) return cut();
+    if (drained_bytes_ > (vigil_ ? vigil_->max_body_bytes : max_drained_bytes)) return cut();
     if (copy_) copy_->body += bytes;
 }
 
 void Attempt::on_end(const http::Fields& trailers) {
-    if (copy_) copy_->whole = true;
+    if (copy_) copy_->complete(trailers);
     // gRPC-Web puts its status in the body, where it is not looked for.
     if (verdict_follows_) give_verdict(grpc_reply(trailers).value_or(Reply()));
     if (exchange_ != nullptr) exchange_->on_reply_end(*this, trailers);
@@ -139,7 +165,7 @@ void Attempt::on_fault(const http::Fault& /*fault*/) {
 void Attempt::on_broken(http::Breakage breakage) {
     if (breakage == http::Breakage::shortage) shop_.client.close_some_idle_connections();
     if (breakage == http::Breakage::unreachable) count_connect_failure(origin_->last_failure());
-    fail(failure_of(breakage));
+    fail(failure_of(breakage, sent_));
 }
 
 void Attempt::count_connect_failure(const char* cause) {
@@ -155,12 +181,13 @@ void Attempt::fail(Failure failure) {
 }
 
 void Attempt::on_writable() {
+    if (!sent_) timer_.cancel();
     if (exchange_ != nullptr) exchange_->on_upstream_writable(*this);
 }
 
 // With an exchange, the timer runs only while connecting.
 void Attempt::on_timer() {
-    if (sent_) return cut();
+    if (sent_) return answered_ ? cut() : listen_on();
     stream_->reset();
     count_connect_failure("the connection was not established in time");
     fail(Failure::connect);
@@ -177,6 +204,7 @@ void Attempt::release() {
     exchange_ = nullptr;
     permit_ = Permit();
     copy_.reset();
+    vigil_.reset();
     generation_.reset();
     shop_.attempts.give_back(*this);
 }

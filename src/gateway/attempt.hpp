@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "gateway/escort.hpp"
 #include "gateway/kept_reply.hpp"
 #include "gateway/workshop.hpp"
 #include "http/stream.hpp"
@@ -41,8 +42,8 @@ public:
     void hold(Permit permit) { permit_ = std::move(permit); }
 
     // The exchange lets go in one of these ways, or by being told of the end.
-    // No reply is wanted: listens for as long as the permit says.
-    void abandon();
+    // It will wait no longer: listens for as long as the permit says, or the vigil if there is one.
+    void abandon(std::shared_ptr<Vigil> vigil);
     // The reply's head has come. Reads the rest if it is short, into `copy` if there is one.
     void drain(std::shared_ptr<KeptReply> copy);
     void cut();
@@ -55,6 +56,8 @@ private:
     void on_broken(http::Breakage breakage) override;
     void on_writable() override;
     void on_timer();
+    void listen_on();
+    void on_late_head(const http::Head& head, const Reply& reply);
 
     [[nodiscard]] Reply summary_of(const http::Head& head) const;
     [[nodiscard]] std::optional<Reply> grpc_reply(const http::Fields& fields) const;
@@ -80,6 +83,8 @@ private:
     Permit permit_;
     net::Timer timer_;
     std::shared_ptr<KeptReply> copy_;
+    std::shared_ptr<Vigil> vigil_;
+    TimePoint vigil_ends_;
 };
 
 }  // namespace stopbank::gateway

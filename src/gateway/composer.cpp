@@ -27,8 +27,9 @@ constexpr std::string_view request_error = "stopbank; error=http_request_error";
 constexpr std::string_view response_timeout = "stopbank; error=http_response_timeout";
 constexpr std::string_view terminated = "stopbank; error=connection_terminated";
 
-constexpr Wording wording_of(Refusal reason, bool timed_out) {
-    switch (reason) {
+constexpr Wording wording_of(const Refused& refused) {
+    const bool timed_out = refused.timed_out;
+    switch (refused.reason) {
         case Refusal::overloaded:
             return {503, own_decision, "the service has no room for this request in time"};
         case Refusal::queue_full: return {503, own_decision, "too many requests are waiting for the service"};
@@ -41,8 +42,20 @@ constexpr Wording wording_of(Refusal reason, bool timed_out) {
         case Refusal::upstream_failed:
             return {502, terminated, "the service could not be reached, or broke off"};
         case Refusal::outcome_unknown:
+            if (refused.on_record) {
+                return {409, request_error,
+                        "an earlier request with this key may or may not have taken effect"};
+            }
             return {timed_out ? 504U : 502U, timed_out ? response_timeout : terminated,
                     "the request was sent and no answer came, so it may or may not have taken effect"};
+        case Refusal::store_unavailable: return {503, own_decision, "the gateway's store is not available"};
+        case Refusal::backlog_full: return {503, own_decision, "too many jobs are waiting"};
+        case Refusal::key_required: return {400, request_error, "this request needs an Idempotency-Key"};
+        case Refusal::key_in_progress:
+            return {409, request_error, "a request with this key is still under way"};
+        case Refusal::key_reused: return {422, request_error, "this key was used for a different request"};
+        case Refusal::reply_not_kept:
+            return {409, request_error, "the request with this key was executed, but its reply was not kept"};
         case Refusal::no_route: return {404, "stopbank; error=destination_not_found", "no route matches"};
         case Refusal::bad_request: return {400, request_error, "the request is malformed"};
         case Refusal::request_timeout: return {408, request_error, "the request's body stopped arriving"};
@@ -86,7 +99,7 @@ void replace(http::Fields& fields, Token token, std::string_view value) {
 }  // namespace
 
 bool blames_caller(Refusal reason) {
-    return wording_of(reason, false).status < 500;
+    return wording_of({reason}).status < 500;
 }
 
 std::optional<std::uint64_t> forwards_left(const http::Head& request) {
@@ -171,7 +184,7 @@ Composer::Answer Composer::empty(unsigned status) {
 }
 
 Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail, bool grpc) {
-    const Wording wording = wording_of(refused.reason, refused.timed_out);
+    const Wording wording = wording_of(refused);
     http::Fields& fields = empty(wording.status).head.fields;
     fields.add(Token::content_type, grpc ? grpc::content_type : "application/problem+json");
     fields.add(Token::stopbank_refusal, name(refused.reason));

@@ -42,6 +42,7 @@ public:
     [[nodiscard]] std::size_t idle_connections_per_worker() const;
     [[nodiscard]] bool reserve_connection();
     void release_connection() { --connections_; }
+    [[nodiscard]] Worker& last() const { return *workers_.back(); }
     [[nodiscard]] Worker& idlest() const;
     [[nodiscard]] Worker& busiest() const;
 

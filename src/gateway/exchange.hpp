@@ -6,7 +6,7 @@
 //
 // Any phase may end in an answer of the gateway's own. Every path ends in `finish`, exactly once, and no
 // member is touched after it. The request's side is in exchange_request.cpp, the attempts in
-// exchange_call.cpp, and the answer in exchange_reply.cpp.
+// exchange_call.cpp, and the answer in exchange_reply.cpp. What an escort may do is in exchange_escort.cpp.
 
 #include <array>
 #include <memory>
@@ -18,12 +18,24 @@
 
 namespace stopbank::gateway {
 
+class Errand;
+
 class Exchange final : public net::Retirable, private http::Stream::Listener, private Call::Owner {
 public:
     explicit Exchange(Workshop& shop);
 
     void start(http::ServerStream& caller, const http::Head& head, const PinnedGeneration& generation);
     void reject(http::ServerStream& caller, const http::Fault& fault, const PinnedGeneration& generation);
+
+    void run(Errand& errand, const PinnedGeneration& generation);
+
+    // From an escort. `begin_call` starts the deadline and applies what needs no body.
+    [[nodiscard]] std::optional<Refused> begin_call(const Leg& leg, bool background);
+    // The whole request. The time `excused` is not charged to the deadline, nor is the time `waited`.
+    void forward(std::string_view body, const http::Fields& trailers, Duration excused);
+    void send_now(Duration waited);
+    void refuse(const Refused& refused, std::string_view detail = {});
+    void answer(const Composer::Answer& answer, Outcome outcome);
 
     // From the attempts. After on_reply_end or on_failure the attempt is gone.
     void on_upstream_writable(Attempt& attempt);
@@ -42,7 +54,10 @@ private:
     void redirect();
     void visit_cache();
     [[nodiscard]] const Switch* active_switch();
+    void heed_flags();
     void screen(const Leg& leg);
+    bool hand_over(const Leg& leg);
+    void adopt(Escort& escort);
     void on_body(std::string_view bytes) override;
     void on_end(const http::Fields& trailers) override;
     void on_fault(const http::Fault& fault) override;
@@ -61,16 +76,15 @@ private:
     void transmit(Attempt& attempt);
     [[nodiscard]] TimePoint grpc_due() const;
     Attempt& take_attempt(Track track);
+    void abandon(Track track);
     void on_refused();
     void stop_call();
 
     // The answer.
     void relay(Attempt& attempt);
     void on_writable() override;
-    void refuse(const Refused& refused, std::string_view detail = {});
     bool fall_back();
     void mark_retried(http::Head& head) const;
-    void answer(const Composer::Answer& answer, Outcome outcome);
     void end_overdue_call();
     void break_off();
     void finish(Outcome outcome);
@@ -83,8 +97,10 @@ private:
 
     Workshop& shop_;
     http::ServerStream* caller_ = nullptr;
+    Escort* escort_ = nullptr;  // if there is one, it is also the caller
     Phase phase_ = Phase::screening;
     bool grpc_ = false;
+    bool is_errand_ = false;
     bool began_call_ = false;
     bool streaming_ = false;  // the call has been told so
     bool request_ended_ = false;

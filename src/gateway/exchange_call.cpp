@@ -13,7 +13,7 @@ void Exchange::drive() {
         switch (step.kind) {
             case Step::Kind::wait: return wait();
             case Step::Kind::send: dispatch(step.track); break;
-            case Step::Kind::abandon: take_attempt(step.track).abandon(); break;
+            case Step::Kind::abandon: abandon(step.track); break;
             case Step::Kind::set_aside: set_aside_ = &take_attempt(step.track); break;
             case Step::Kind::relay: return relay(take_attempt(step.track));
             case Step::Kind::refuse: return on_refused();
@@ -38,6 +38,7 @@ void Exchange::dispatch(Track track) {
 }
 
 void Exchange::transmit(Attempt& attempt) {
+    if (escort_ != nullptr && !escort_->may_send()) return;
     const Dispatch& dispatch = call_.dispatch(attempt.track());
     record_.service->stats->of(shop_.index).time_left.observe(microseconds(dispatch.due - now()));
     attempt.send_head(shop_.composer.upstream_request(
@@ -60,6 +61,10 @@ Attempt& Exchange::take_attempt(Track track) {
     return attempt;
 }
 
+void Exchange::abandon(Track track) {
+    take_attempt(track).abandon(escort_ != nullptr ? escort_->vigil() : nullptr);
+}
+
 void Exchange::on_upstream_writable(Attempt& attempt) {
     if (!attempt.sent()) {
         transmit(attempt);
@@ -72,6 +77,8 @@ void Exchange::on_upstream_writable(Attempt& attempt) {
 
 void Exchange::on_reply(Attempt& attempt, http::Head& head, const Reply& reply) {
     excuse_wait();
+    if (escort_ != nullptr)
+        escort_->on_reply(head, record_.service->config->policy.unprocessed[reply.status]);
     call_.on_reply(attempt.track(), reply, now());
     reply_ = &head;
     verdict_ = reply.status;
@@ -106,8 +113,7 @@ void Exchange::stop_call() {
     if (phase_ == Phase::gathering || phase_ == Phase::calling) {
         excuse_wait();
         call_.cancel(now());
-        for (Step step; (step = call_.next(now())).kind != Step::Kind::refuse;)
-            take_attempt(step.track).abandon();
+        for (Step step; (step = call_.next(now())).kind != Step::Kind::refuse;) abandon(step.track);
     }
     phase_ = Phase::screening;
     for (Attempt*& attempt : attempts_) {

@@ -75,6 +75,7 @@ void Exchange::refuse(const Refused& refused, std::string_view detail) {
     if (phase_ == Phase::relaying) return break_off();
     stop_call();
     record_.refusal = refused.reason;
+    if (escort_ != nullptr) escort_->refused = refused;
     record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
                               (refused.reason == Refusal::outcome_unknown && refused.timed_out);
     if (may_soften(refused.reason) && fall_back()) return;
@@ -89,7 +90,7 @@ bool Exchange::fall_back() {
         answer(shop_.composer.cached_fallback(*copy->reply, now() - copy->made_at), Outcome::fallback);
         return true;
     }
-    if (!fixed || !request_->is_read() || request_->websocket) return false;
+    if (!fixed || is_errand_ || !request_->is_read() || request_->websocket) return false;
     record_.fallback = Fallback::fixed;
     answer(shop_.composer.static_fallback(*fixed), Outcome::fallback);
     return true;
@@ -125,10 +126,11 @@ void Exchange::finish(Outcome outcome) {
         record_.attempts = call_.attempts();
         record_.queued = call_.time_queued();
     }
-    shop_.report(record_, *generation_);
+    if (!is_errand_) shop_.report(record_, *generation_);
     stop_call();
     if (set_aside_ != nullptr) std::exchange(set_aside_, nullptr)->drain(nullptr);
     timer_.cancel();
+    if (escort_ != nullptr) escort_->finish(record_);
     body_.clear();
     seat_.reset();
     request_.trim();

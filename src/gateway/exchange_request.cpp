@@ -40,7 +40,8 @@ void Exchange::begin(http::ServerStream& caller, const PinnedGeneration& generat
     caller.set_listener(*this);
     generation_ = generation;
     phase_ = Phase::screening;
-    grpc_ = began_call_ = streaming_ = false;
+    escort_ = nullptr;
+    grpc_ = is_errand_ = began_call_ = streaming_ = false;
     waiting_since_ = stalled_since_ = ends_by_ = never;
     received_bytes_ = 0;
     record_ = {.arrived_at = now(), .client = caller.caller().address};
@@ -64,6 +65,7 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     record_.tenant =
         tenant_header.empty() ? record_.client : request_->fields.find(tenant_header).value_or("");
 
+    if (generation->has_jobs() && head.target.starts_with(Registrar::jobs_path) && hand_over({})) return;
     const Router::Match match = generation->router().find(head);
     if (match.kind == Router::Match::Kind::none) return refuse({Refusal::no_route});
     if (match.kind == Router::Match::Kind::ambiguous) {
@@ -77,9 +79,12 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
         return answer(shop_.composer.empty(head.method == "OPTIONS" ? 200 : 501), Outcome::refused);
     }
     if (route.shelf) visit_cache();
+    heed_flags();
+}
 
+void Exchange::heed_flags() {
     const Switch* active = active_switch();
-    if (active == nullptr) return screen(route.leg);
+    if (active == nullptr) return screen(record_.route->leg);
     using Action = config::FlagRule::Action;
     if (active->rule->action == Action::reroute) return screen(active->detour);
     record_.refusal = Refusal::maintenance;
@@ -116,13 +121,23 @@ const Switch* Exchange::active_switch() {
 }
 
 void Exchange::screen(const Leg& leg) {
+    if ((escort_ != nullptr || record_.route->durable) && hand_over(leg)) return;
+    if (const auto refused = begin_call(leg, false)) {
+        return refuse(*refused, began_call_ ? "" : "the service has as many streams open as it may");
+    }
+    const http::Head& head = *request_;
+    owes_continue_ = head.has_body && head.fields.has(Token::expect);
+    if (head.content_length > small_body_bytes) return drive();
+    // Without a body, the end comes next.
+    if (head.has_body) wait();
+}
+
+std::optional<Refused> Exchange::begin_call(const Leg& leg, bool background) {
     const http::Head& head = *request_;
     record_.service = leg.service;
     if (head.websocket || record_.route->config->streaming || asks_for_events(head)) {
         seat_ = take_seat(*leg.service->streams, leg.service->config->max_streams);
-        if (!seat_)
-            return refuse({Refusal::overloaded, sometime_soon()},
-                          "the service has as many streams open as it may");
+        if (!seat_) return Refused{Refusal::overloaded, sometime_soon()};
     }
     const CallRequest request{
         .tenant = record_.tenant,
@@ -130,11 +145,13 @@ void Exchange::screen(const Leg& leg) {
         .timeout = http::stated_timeout(head.fields),
         .safe = head.is_safe(),
         .has_idempotency_key = !head.fields.find(Token::idempotency_key).value_or("").empty(),
-        .already_retried = http::whole_number(head.fields.find(Token::x_attempt).value_or("")) > 1,
+        .already_retried =
+            background || http::whole_number(head.fields.find(Token::x_attempt).value_or("")) > 1,
         .bytes = request_.bytes(),
+        .background = background,
     };
     began_call_ = true;
-    if (!call_.begin(*leg.policy, request, now())) return refuse(call_.refused());
+    if (!call_.begin(*leg.policy, request, now())) return call_.refused();
 
     if (const auto text = head.fields.find(Token::grpc_timeout)) {
         if (const auto timeout = http::parse_grpc_timeout(*text)) ends_by_ = now() + *timeout;
@@ -142,10 +159,8 @@ void Exchange::screen(const Leg& leg) {
     phase_ = Phase::gathering;
     resendable_ = true;
     request_ended_ = false;
-    owes_continue_ = head.has_body && head.fields.has(Token::expect);
-    if (head.content_length > small_body_bytes) return drive();
-    // Without a body, the end comes next.
-    if (head.has_body) wait();
+    owes_continue_ = false;
+    return std::nullopt;
 }
 
 void Exchange::on_body(std::string_view bytes) {

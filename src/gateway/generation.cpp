@@ -66,6 +66,7 @@ Generation::Generation(config::Config config, const Surroundings& surroundings)
       policy_(policy_settings(config_), surroundings.now,
               surroundings.previous == nullptr ? nullptr : &surroundings.previous->policy_),
       router_(config_.routes) {
+    registrar_ = surroundings.registrar;
     const Generation* previous = surroundings.previous;
     if (previous != nullptr) number_ = previous->number_ + 1;
     unrouted_ =
@@ -110,11 +111,13 @@ void Generation::bind_routes(const Surroundings& surroundings) {
             .idle_timeout = route.idle_timeout.value_or(config_.limits.idle_timeout),
             .max_body_bytes = route.max_body_bytes.value_or(std::numeric_limits<std::uint64_t>::max()),
             .reshapes = reshapes(route),
+            .durable = route.idempotency || route.jobs,
         });
         for (const config::FlagRule& rule : route.when_flag) {
             served.switches.push_back(
                 {&rule, surroundings.flags.at(rule.flag), reroutes(rule) ? leg_to(rule.upstream) : Leg()});
         }
+        has_jobs_ |= route.jobs.has_value();
         if (!route.cached_fallback) continue;
         const bool inherits = before != nullptr && same_replies(*before->config, route) &&
                               previous->config_.tenant_header == config_.tenant_header;

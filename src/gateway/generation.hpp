@@ -24,6 +24,8 @@ struct Transport;
 
 namespace stopbank::gateway {
 
+class Registrar;
+
 using Flag = std::atomic<bool>;
 using FlagTable = std::map<std::string, std::shared_ptr<Flag>, std::less<>>;
 
@@ -55,6 +57,7 @@ struct ServedRoute {
     Duration idle_timeout{};
     std::uint64_t max_body_bytes = 0;
     bool reshapes = false;  // it edits the target or some fields
+    bool durable = false;   // it has keyed writes or jobs
     std::vector<Switch> switches;
     std::shared_ptr<ReplyCache::Shelf> shelf;
 };
@@ -67,6 +70,7 @@ public:
         const FlagTable& flags;
         const Generation* previous = nullptr;
         TimePoint now;
+        Registrar* registrar = nullptr;  // needed if any route is durable
     };
 
     Generation(config::Config config, const Surroundings& surroundings);
@@ -76,6 +80,8 @@ public:
     [[nodiscard]] const Router& router() const { return router_; }
     [[nodiscard]] const std::vector<Service>& services() const { return services_; }
     [[nodiscard]] const std::vector<ServedRoute>& routes() const { return routes_; }
+    [[nodiscard]] Registrar* registrar() const { return registrar_; }
+    [[nodiscard]] bool has_jobs() const { return has_jobs_; }
     [[nodiscard]] bool caches() const { return caches_; }
     [[nodiscard]] std::uint64_t number() const { return number_; }
 
@@ -101,6 +107,8 @@ private:
     std::shared_ptr<RouteStats> unrouted_;
     TextMap<std::shared_ptr<TenantStats>> named_tenants_;
     std::shared_ptr<PerWorker<TenantSampler>> tenant_samplers_;
+    Registrar* registrar_ = nullptr;
+    bool has_jobs_ = false;
     bool caches_ = false;
     std::uint64_t number_ = 1;
 };

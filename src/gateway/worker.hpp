@@ -33,6 +33,7 @@ public:
     void accept_from(const std::vector<Listener>& listeners);
     // Takes no more connections, and closes each of the others after its request in hand.
     void drain();
+    [[nodiscard]] Workshop& shop() { return shop_; }
     void stop() { shop_.loop.stop(); }
 
 private:

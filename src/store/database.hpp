@@ -113,6 +113,8 @@ public:
     // For messages.
     [[nodiscard]] virtual const std::string& name() const = 0;
     [[noreturn]] void fail(std::string_view cause) const;
+
+    const TimePoint opened_at = std::chrono::steady_clock::now();
 };
 
 // Connects to a postgres:// URL, or opens or creates a file, and brings the schema up to date.

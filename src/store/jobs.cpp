@@ -36,7 +36,7 @@ void add_tenants_after(Transaction& transaction, std::string_view route, std::st
 
 // Recovery leaves the holder's number negated, so `holder` tells which state the job is found in.
 void end_from(Transaction& transaction, const std::string& route, const ClaimedJob& job, Claim claim,
-              const JobEnd& end, JobState from) {
+              const JobEnd& end, JobState from, bool& recorded) {
     transaction.database.send(
         R"(UPDATE stopbank_jobs SET holder = 0, state = $4, attempts = $5, note = $7,
                due = CASE $4 WHEN 'queued' THEN expires WHEN 'delayed' THEN $10 WHEN 'unknown' THEN $12
@@ -49,11 +49,12 @@ void end_from(Transaction& transaction, const std::string& route, const ClaimedJ
          end.attempts, end.status, end.note, Bytes{end.reply}, has_ended(end.state) ? transaction.now : 0,
          transaction.now + milliseconds(end.delay), can_never_run(end.state), end_of_time},
         [&, claim, from](Rows& rows) {
-            if (rows.changed) {
+            recorded = rows.changed;
+            if (recorded) {
                 count_change(transaction, route, std::ssize(job.request), from, end.state);
                 transaction.changes[route].completed += has_ended(end.state) ? 1 : 0;
             } else if (from != unknown) {
-                end_from(transaction, route, job, claim, end, unknown);
+                end_from(transaction, route, job, claim, end, unknown, recorded);
             }
         });
 }
@@ -140,8 +141,8 @@ void start_job(Transaction& transaction, std::string_view id, Claim claim, bool&
 }
 
 void end_job(Transaction& transaction, const std::string& route, const ClaimedJob& job, Claim claim,
-             const JobEnd& end) {
-    end_from(transaction, route, job, claim, end, running);
+             const JobEnd& end, bool& recorded) {
+    end_from(transaction, route, job, claim, end, running, recorded);
 }
 
 }  // namespace stopbank::store

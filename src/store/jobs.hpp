@@ -99,7 +99,7 @@ struct JobEnd {
 // It also ends a job that became unknown when this process was given up for dead, unless an operator has
 // acted.
 void end_job(Transaction& transaction, const std::string& route, const ClaimedJob& job, Claim claim,
-             const JobEnd& end);
+             const JobEnd& end, bool& recorded);
 
 // job_upkeep.cpp: what happens to jobs that nobody is delivering. These wait.
 

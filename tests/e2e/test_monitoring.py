@@ -20,9 +20,10 @@ def promtool(*arguments):
 
 
 @pytest.fixture
-def families(upstream, serve):
+def families(upstream, serve, tmp_path):
     """The type of every metric, by name."""
-    return dict(re.findall(r"# TYPE (\S+) (\S+)", serve(upstream()).admin("GET", "/metrics").text))
+    gateway = serve(upstream(), store=str(tmp_path / "stopbank.db"))
+    return dict(re.findall(r"# TYPE (\S+) (\S+)", gateway.admin("GET", "/metrics").text))
 
 
 def test_the_manual_lists_every_metric_and_no_other(families):

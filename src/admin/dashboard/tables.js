@@ -149,7 +149,8 @@ export function showTables(status, history, scope, filter) {
     .filter(row => !scope.kind || scope.name === (scope.kind === "route" ? row.name : row.upstream))
     .filter(row => matches(row.name, row.upstream));
   routes.show(worstFirst(routeRows.map(withTraffic), row => row.breaker !== "closed", ...byTraffic));
-  backlog.show(worstFirst(routeRows.filter(row => row.jobs), row => magnitude(row.jobs.queued)));
+  const jobRows = routeRows.map(({ name }) => ({ name, jobs: status.jobs?.[name] })).filter(row => row.jobs?.max_bytes);
+  backlog.show(worstFirst(jobRows, row => magnitude(row.jobs.queued)));
 
   const upstreamRows = upstreamsIn(status, scope);
   for (const row of upstreamRows) withTraffic(row).out = row.endpoints.filter(isOut).length;

@@ -32,8 +32,8 @@ class Postgres:
         self._prefix, self._names, self.process = prefix, itertools.count(), None
         self._settings = {"listen_addresses": "127.0.0.1", "port": split_address(self.address)[1],
                           "unix_socket_directories": ""} | settings
-        subprocess.run([tool("initdb"), "-D", self.folder, "-U", "postgres", "-A", "trust", "-N", "-E", "UTF8",
-                        "--no-locale"], check=True, capture_output=True, cwd="/", **AS_OWNER)
+        subprocess.run([tool("initdb"), "-D", self.folder, "-U", "postgres", "-A", "trust", "-N", "-E",
+                        "UTF8", "--no-locale"], check=True, capture_output=True, cwd="/", **AS_OWNER)
         self.start()
 
     def start(self):

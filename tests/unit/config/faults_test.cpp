@@ -176,11 +176,20 @@ TEST(Faults, FeaturesOfLaterVersions) {
     expect_one_fault({
         {on_upstream("concurrency: {scope: fleet}"), "5:26:", says},
         {on_route("rate_limit: {rate: 1/s, scope: fleet}"), "8:36:", says},
-        {on_route("idempotency: {required: true}"), "8:5:", says},
-        {on_route("jobs: {}"), "8:5:", says},
         {on_route("auth: {}"), "8:5:", says},
         {on_route("buffer: true"), "8:5:", says},
         {minimal + "fleet: {name: edge}", "8:1:", says},
+    });
+}
+
+TEST(Faults, KeyedWritesAndJobs) {
+    const auto stored = [](const std::string& keys) { return on_route(keys) + "store: s.db\n"; };
+    expect_one_fault({
+        {on_route("jobs: {}"), "8:5:", "needs a store"},
+        {stored("idempotency: {required: true}"), "8:5:", "whose keys"},
+        {stored("idempotency: {shared: true, per: [A]}"), "8:19:", "keep one of them"},
+        {stored("jobs: {expire_after: 1s, start_within: 2s}"), "8:12:", "only to expire"},
+        {stored("jobs: {max_backoff: 1s, backoff: 2s}"), "8:12:", "less than backoff"},
     });
 }
 

@@ -1,0 +1,114 @@
+#include "jobs/backlog.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace stopbank::jobs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A job that has waited this long is waiting for the service, not merely for its claim to be committed.
+constexpr Duration backlogged_after = 100ms;
+// Fewer say too little about a rate.
+constexpr double least_completions = 3;
+constexpr Duration rate_lifetime = 60s;
+// The rest of the objective is left for error in the rate, and for the wait for a slot.
+constexpr double planned_share = 0.8;
+constexpr Duration longest_advice = 60s;
+
+}  // namespace
+
+void CompletionRate::observe(double completed, Duration period, bool backlogged, Duration horizon,
+                             TimePoint now) {
+    const double seconds = to_seconds(period);
+    if (!backlogged && (!per_second(now) || completed <= *per_second(now) * seconds)) return;
+    // An outage, or a time long past, says nothing about a service that is completing jobs now.
+    if (now > trusted_until_ || (completed > 0 && completed_ < 0.5)) completed_ = seconds_ = 0;
+    const double fading = std::exp(-seconds / to_seconds(horizon));
+    completed_ = completed_ * fading + completed;
+    seconds_ = seconds_ * fading + seconds;
+    trusted_until_ = now + rate_lifetime;
+}
+
+std::optional<double> CompletionRate::per_second(TimePoint now) const {
+    if (now > trusted_until_ || completed_ < least_completions || seconds_ <= 0) return std::nullopt;
+    return completed_ / seconds_;
+}
+
+std::optional<Duration> Backlog::judge(std::int64_t bytes, const config::Jobs& settings,
+                                       TimePoint now) const {
+    const std::int64_t held = tally_.bytes + in_survey_.bytes + since_survey_.bytes;
+    if (static_cast<std::uint64_t>(held + bytes) > settings.max_bytes) return Duration(1s);
+    if (!settings.start_within) return std::nullopt;
+
+    const Duration objective = *settings.start_within;
+    const auto rate = rate_.per_second(now);
+    if (!rate) {
+        const bool missed = backlogged_surveys_ > 1 && oldest_ > objective;
+        return missed ? std::optional(std::min(objective, longest_advice)) : std::nullopt;
+    }
+    const auto ahead = static_cast<double>(tally_.waiting + in_survey_.jobs + since_survey_.jobs);
+    const double excess =
+        ahead / *rate - to_seconds(now - surveyed_at_) - planned_share * to_seconds(objective);
+    return excess > 0 ? std::optional(std::min(from_seconds(excess), longest_advice)) : std::nullopt;
+}
+
+std::optional<Duration> Backlog::refusal(std::int64_t bytes, const config::Jobs& settings,
+                                         TimePoint now) const {
+    const std::lock_guard lock(mutex_);
+    return judge(bytes, settings, now);
+}
+
+std::optional<Duration> Backlog::admit(std::int64_t bytes, const config::Jobs& settings, TimePoint now) {
+    const std::lock_guard lock(mutex_);
+    objective_ = settings.start_within;
+    const auto wait = judge(bytes, settings, now);
+    if (!wait) since_survey_ = {since_survey_.jobs + 1, since_survey_.bytes + bytes};
+    return wait;
+}
+
+void Backlog::begin_survey() {
+    const std::lock_guard lock(mutex_);
+    in_survey_ = std::exchange(since_survey_, {});
+}
+
+void Backlog::end_survey(const store::RouteSurvey& survey, TimePoint now) {
+    const std::lock_guard lock(mutex_);
+    in_survey_ = {};
+    oldest_ = survey.oldest.value_or(Duration::zero());
+    backlogged_surveys_ = oldest_ >= backlogged_after ? std::min(backlogged_surveys_ + 1, 2) : 0;
+    if (surveyed_at_ != never) {
+        // Short enough to follow a change before the objective is missed.
+        const Duration horizon = std::clamp<Duration>(objective_.value_or(10s) / 2, 1s, 60s);
+        rate_.observe(
+            static_cast<double>(std::max<std::int64_t>(survey.tally.completed - tally_.completed, 0)),
+            now - surveyed_at_, backlogged_surveys_ > 0, horizon, now);
+    }
+    tally_ = survey.tally;
+    surveyed_at_ = now;
+}
+
+BacklogStatus Backlog::status(TimePoint now) const {
+    const std::lock_guard lock(mutex_);
+    BacklogStatus status{tally_, oldest_, rate_.per_second(now)};
+    if (status.rate) status.drain_time = from_seconds(static_cast<double>(tally_.waiting) / *status.rate);
+    if (tally_.waiting == 0) status.drain_time = Duration::zero();
+    return status;
+}
+
+Backlog& Backlogs::of(std::string_view route) {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_route_.find(route);
+    return found != by_route_.end() ? found->second : by_route_[std::string(route)];
+}
+
+std::vector<std::pair<std::string, Backlog*>> Backlogs::all() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::pair<std::string, Backlog*>> found;
+    for (auto& [route, backlog] : by_route_) found.emplace_back(route, &backlog);
+    return found;
+}
+
+}  // namespace stopbank::jobs
