@@ -27,7 +27,7 @@ def file(tmp_path):
 def test_help_and_version():
     result = command("--help")
     assert result.returncode == 0
-    assert all(name in result.stdout for name in ("run", "check", "status", "flags"))
+    assert all(name in result.stdout for name in ("run", "check", "demo", "status", "flags"))
     assert re.search(r"\d+\.\d+\.\d+", command("--version").stdout)
 
 
