@@ -100,7 +100,7 @@ TEST(Load, UpstreamKeys) {
                                   .upstreams.at(0);
     EXPECT_EQ(upstream.connect_timeout, 500ms);
     EXPECT_EQ(upstream.keep_alive, 4s);
-    EXPECT_EQ(upstream.health_check, (HealthCheck{"/h?deep=1", "a.test", 3s, 2s, 4, 5}));
+    EXPECT_EQ(upstream.health_check, (HealthCheck{"/h?deep=1", {}, "a.test", 3s, 2s, 4, 5}));
     const UpstreamSettings& policy = upstream.policy;
     EXPECT_EQ(policy.name, "accounts");
     EXPECT_EQ(policy.slow_start, 0s);
