@@ -7,12 +7,13 @@ namespace stopbank::config {
 namespace {
 
 // Names appear in URLs of the admin port, in metric labels and on command lines.
-constexpr std::size_t longest_name = 200;
+constexpr std::size_t longest_declared_name = 200;
 
 std::string declared_name(std::string_view written) {
-    if (!is_word(written, "-_.") || written.starts_with('.') || written.size() > longest_name) {
-        throw BadValue(fmt::format(
-            "is not a usable name; use up to {} letters, digits, \"-\", \"_\" and inner dots", longest_name));
+    if (!is_word(written, "-_.") || written.starts_with('.') || written.size() > longest_declared_name) {
+        throw BadValue(
+            fmt::format("is not a usable name; use up to {} letters, digits, \"-\", \"_\" and inner dots",
+                        longest_declared_name));
     }
     return std::string(written);
 }

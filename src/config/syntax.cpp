@@ -12,7 +12,6 @@ namespace stopbank::config {
 namespace {
 
 namespace said = YAML::ErrorMsg;
-constexpr auto npos = std::string_view::npos;
 
 // yaml-cpp buffers a run of open brackets, at some 200 bytes each, before it reports the first. Those in
 // quotes and comments are counted too, so this is far above the depth that the tree may have.
@@ -33,7 +32,8 @@ std::string to_utf8(std::string_view bytes) {
 // yaml-cpp refuses a blank line or a comment that starts with a tab. Such a line cannot be part of a block of
 // text, which is indented with spaces.
 void comment_out_tabbed_blanks(std::string& text) {
-    for (std::size_t tab = text.find("\n\t"); tab != npos; tab = text.find("\n\t", tab + 1)) {
+    for (std::size_t tab = text.find("\n\t"); tab != std::string_view::npos;
+         tab = text.find("\n\t", tab + 1)) {
         const std::size_t end = text.find_first_not_of("\t ", tab + 1);
         if (text[end] == '\n' || text[end] == '#') text[tab + 1] = '#';
     }
@@ -42,29 +42,32 @@ void comment_out_tabbed_blanks(std::string& text) {
 // A key that has lost its colon, or the space after it.
 std::size_t key_without_colon(std::string_view line) {
     const std::size_t start = line.find_first_not_of("- ");
-    if (start == npos || contains(line, ": ") || line.ends_with(':')) return npos;
+    if (start == std::string_view::npos || contains(line, ": ") || line.ends_with(':'))
+        return std::string_view::npos;
     const std::size_t end = line.find_first_of(":= ", start);
-    return end != npos && schema().knows(line.substr(start, end - start)) ? start : npos;
+    return end != std::string_view::npos && schema().knows(line.substr(start, end - start))
+               ? start
+               : std::string_view::npos;
 }
 
 std::size_t odd_indentation(std::string_view line) {
     const std::size_t start = line.find_first_not_of(' ');
-    if (start == npos || trim(line).empty()) return npos;
-    return line[start] == '\t' || line.substr(start).starts_with("\u00a0") ? start : npos;
+    if (start == std::string_view::npos || trim(line).empty()) return std::string_view::npos;
+    return line[start] == '\t' || line.substr(start).starts_with("\u00a0") ? start : std::string_view::npos;
 }
 
 // Where the quote opens that is still open at the end of the line.
 std::size_t open_quote(std::string_view line) {
-    std::size_t opened = npos;
+    std::size_t opened = std::string_view::npos;
     for (std::size_t i = 0; i < line.size(); ++i) {
         const bool starts_word = i == 0 || contains(" [{,", line.substr(i - 1, 1));
-        if (opened == npos) {
+        if (opened == std::string_view::npos) {
             if (starts_word && line[i] == '#') break;
             if (starts_word && (line[i] == '"' || line[i] == '\'')) opened = i;
         } else if (line[i] == '\\' && line[opened] == '"') {
             ++i;
         } else if (line[i] == line[opened]) {
-            opened = npos;
+            opened = std::string_view::npos;
         }
     }
     return opened;
@@ -73,17 +76,18 @@ std::size_t open_quote(std::string_view line) {
 std::size_t unquoted(std::string_view line, std::string_view part, std::size_t from = 0) {
     const std::size_t comment = line.find(" #");
     for (auto at = line.find(part, from); at < comment; at = line.find(part, at + 1)) {
-        if (open_quote(line.substr(0, at)) == npos) return at;
+        if (open_quote(line.substr(0, at)) == std::string_view::npos) return at;
         // Skips the rest of the quoted value.
         at = line.find_first_of("\"'", at);
-        if (at == npos) break;
+        if (at == std::string_view::npos) break;
     }
-    return npos;
+    return std::string_view::npos;
 }
 
 std::size_t unquoted_ipv6(std::string_view line) {
     const std::size_t end = unquoted(line, "]:");
-    return end != npos && is_number(line.substr(end + 2, 1)) ? line.rfind('[', end) : npos;
+    return end != std::string_view::npos && is_number(line.substr(end + 2, 1)) ? line.rfind('[', end)
+                                                                               : std::string_view::npos;
 }
 
 std::string_view advice(std::string_view message) {
@@ -146,7 +150,7 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Fault
     const auto blame = [&](auto find, std::string_view message) {
         for (std::uint32_t line = std::min(error.last_read.line, error.at.line); line <= last_line; ++line) {
             const std::size_t index = find(lines[line - 1]);
-            if (index != npos)
+            if (index != std::string_view::npos)
                 faults.stop({line, static_cast<std::uint32_t>(index) + 1}, std::string(message));
         }
     };
@@ -155,7 +159,7 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Fault
 
     blame(odd_indentation, "this line is indented with a tab or a no-break space; indent with plain spaces");
     blame([](std::string_view line) { return unquoted(line, colon_and_no_break_space); }, odd_space);
-    blame([](std::string_view line) { return line.starts_with("```") ? 0 : npos; },
+    blame([](std::string_view line) { return line.starts_with("```") ? 0 : std::string_view::npos; },
           "this is a Markdown fence, not YAML; remove the line");
     blame(open_quote, "this quote is not closed; add the closing one");
     blame(unquoted_ipv6, "YAML reads \"[\" as a list; quote an IPv6 address, as in \"[::1]:8080\"");

@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::seconds wait(30);
 constexpr Duration longest_hold = Duration(wait) * 17 / 16;  // with Consul's jitter
 
-constexpr const char* access_hint = "the token needs `service:read` and `node:read`";
+constexpr const char* consul_access = "the token needs `service:read` and `node:read`";
 
 class ConsulWatch final : public Source {
 public:
@@ -42,10 +42,10 @@ private:
     }
 
     void take(long status, const std::string& body) {
-        if (status != 200) throw RegistryClient::unexpected(status, access_hint);
+        if (status != 200) throw RegistryClient::unexpected(status, consul_access);
         Answer answer = read_consul_reply(body);
         if (answer.targets.empty() && client_.field("X-Consul-Results-Filtered-By-ACLs") == "true") {
-            throw BadReply(std::string("access rules hide the instances: ") + access_hint);
+            throw BadReply(std::string("access rules hide the instances: ") + consul_access);
         }
         answer.standing = true;
         context_.sink.answer(std::move(answer));

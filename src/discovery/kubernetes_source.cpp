@@ -26,7 +26,7 @@ constexpr std::size_t max_pages = max_targets / slices_per_page;
 constexpr std::uint32_t shortest_watch_seconds = 30;
 
 constexpr long status_gone = 410;
-constexpr const char* access_hint =
+constexpr const char* kubernetes_access =
     "`token_file` must hold a token that allows `list` and `watch` on `endpointslices`";
 
 std::string environment(const char* name) {
@@ -98,7 +98,7 @@ private:
         auto next = request(fmt::format("limit={}{}{}", slices_per_page,
                                         token.empty() ? "" : "&continue=", percent_encode(token)));
         next.on_reply = [this, page](long status, const std::string& body) {
-            if (status != 200) throw RegistryClient::unexpected(status, access_hint);
+            if (status != 200) throw RegistryClient::unexpected(status, kubernetes_access);
             if (const std::string more = slices_.add_page(body); !more.empty()) {
                 list(more, page + 1);
                 return;
@@ -127,7 +127,7 @@ private:
             } else if (status == 200) {
                 take_events(stream += '\n');
             } else {
-                throw RegistryClient::unexpected(status, access_hint);
+                throw RegistryClient::unexpected(status, kubernetes_access);
             }
             end_watch();
         };

@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint32_t convincing_run = 8;
 constexpr Duration probe_interval = std::chrono::milliseconds(100);
 // A longer Retry-After is renewed by the probes for as long as it is meant.
-constexpr Duration longest_hold = std::chrono::seconds(30);
+constexpr Duration longest_pushback = std::chrono::seconds(30);
 
 }  // namespace
 
@@ -26,7 +26,7 @@ void Backpressure::on_pushback(Duration retry_after, TenantId tenant, TimePoint 
     } else if (!concerns(tenant)) {
         tenant_ = everyone;
     }
-    if (run + 1 >= convincing_run) until_ = now + std::min(retry_after, longest_hold);
+    if (run + 1 >= convincing_run) until_ = now + std::min(retry_after, longest_pushback);
 }
 
 void Backpressure::on_acceptance(TenantId tenant, TimePoint sent, TimePoint now) {

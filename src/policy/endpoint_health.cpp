@@ -13,8 +13,6 @@
 namespace stopbank::policy {
 namespace {
 
-using Phase = Vitals::Phase;
-
 // In log-odds: an endpoint like its peers is convicted about once in e^14, a million, attempts at most.
 constexpr double conviction = 14;
 constexpr double doubt = 5;  // from here on it is rationed
@@ -41,9 +39,9 @@ constexpr std::uint32_t ramp_successes = 16;
 constexpr std::uint32_t probation_successes = 2;
 
 void count_success(Vitals& vitals) {
-    if (vitals.phase != Phase::returning) return;
+    if (vitals.phase != Vitals::Phase::returning) return;
     if (++vitals.successes >= probation_successes) vitals.on_probation = false;
-    if (vitals.successes >= ramp_successes) vitals.phase = Phase::up;
+    if (vitals.successes >= ramp_successes) vitals.phase = Vitals::Phase::up;
 }
 
 void count_outcome(Signs& signs, double failed) {
@@ -58,8 +56,8 @@ void count_outcome(Signs& signs, double failed) {
 
 void EndpointPool::publish(Instance& instance) {
     const Vitals& vitals = instance.vitals;
-    const bool returning = vitals.phase == Phase::returning;
-    double ration = vitals.phase == Phase::warming ? vitals.warmth : 1;
+    const bool returning = vitals.phase == Vitals::Phase::returning;
+    double ration = vitals.phase == Vitals::Phase::warming ? vitals.warmth : 1;
     if (returning) ration = 0.25 + 0.75 * vitals.successes / ramp_successes;
     if (vitals.suspicion >= doubt || vitals.signs.failing_now >= failing_fast) {
         ration *= std::min(0.9, 1 - vitals.signs.failing_now);
@@ -68,7 +66,7 @@ void EndpointPool::publish(Instance& instance) {
     instance.ration.store(static_cast<float>(std::max(ration, Vitals::least_ration)), relaxed);
     instance.window.store(returning ? vitals.stragglers + vitals.successes + 1 : Instance::no_window,
                           relaxed);
-    instance.ejected.store(vitals.phase == Phase::ejected || vitals.check == Vitals::Check::unhealthy,
+    instance.ejected.store(vitals.phase == Vitals::Phase::ejected || vitals.check == Vitals::Check::unhealthy,
                            relaxed);
 }
 
@@ -80,7 +78,7 @@ void EndpointPool::record(Instance& instance, const Observation& seen, bool crow
     const bool telling = seen.finding != Finding::nothing && seen.finding != Finding::throttled &&
                          seen.finding != Finding::mishap;
     if (!telling || !seen.final || !vitals.usable() || seen.sent < vitals.since) return;
-    if (vitals.phase == Phase::ejected) {
+    if (vitals.phase == Vitals::Phase::ejected) {
         // It was the last resort, and it served.
         if (answered && seen.sent > vitals.since) readmit(instance, now);
         return;

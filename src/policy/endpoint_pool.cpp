@@ -10,7 +10,6 @@ namespace stopbank::policy {
 namespace {
 
 using Check = Vitals::Check;
-using Phase = Vitals::Phase;
 
 constexpr Duration ramp_step = std::chrono::milliseconds(100);
 // Endpoints that become usable within this time of each other start together, so neither ramps.
@@ -24,10 +23,11 @@ constexpr Duration relapse_memory = std::chrono::seconds(30);
 
 EndpointState state_of(const Vitals& vitals) {
     if (!vitals.usable()) return EndpointState::unhealthy;
-    if (vitals.phase == Phase::up) return EndpointState::up;
+    if (vitals.phase == Vitals::Phase::up) return EndpointState::up;
     // Until its first probe has passed, nothing says that it is better.
     const bool unproven = vitals.on_probation && vitals.successes == 0;
-    return vitals.phase == Phase::ejected || unproven ? EndpointState::ejected : EndpointState::ramping;
+    return vitals.phase == Vitals::Phase::ejected || unproven ? EndpointState::ejected
+                                                              : EndpointState::ramping;
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ void EndpointPool::start(Instance& instance, bool joins_others, TimePoint now) {
     vitals.check = Check::healthy;
     vitals.since = now;
     if (!joins_others || slow_start_ == Duration::zero()) return;
-    vitals.phase = Phase::warming;
+    vitals.phase = Vitals::Phase::warming;
     vitals.warmth = Vitals::least_ration;
     review_at_ = std::min(review_at_, now + ramp_step);
 }
@@ -145,7 +145,7 @@ void EndpointPool::readmit(Instance& instance, TimePoint now) {
     Vitals& vitals = instance.vitals;
     vitals.on_probation = vitals.usable();
     vitals.check = Check::healthy;
-    vitals.phase = Phase::returning;
+    vitals.phase = Vitals::Phase::returning;
     vitals.since = vitals.suspected_at = now;
     vitals.successes = vitals.timed_replies = 0;
     vitals.stragglers = instance.outstanding;
@@ -156,11 +156,11 @@ void EndpointPool::readmit(Instance& instance, TimePoint now) {
 void EndpointPool::eject(Instance& instance, Finding finding, TimePoint now, Random& random) {
     const Change change(*this, instance);
     Vitals& vitals = instance.vitals;
-    if (vitals.phase == Phase::up && now - vitals.since > relapse_memory) vitals.relapses = 0;
+    if (vitals.phase == Vitals::Phase::up && now - vitals.since > relapse_memory) vitals.relapses = 0;
     const std::uint32_t doublings = std::min(
         vitals.relapses++, finding == Finding::unreachable ? most_doublings_when_dead : most_doublings);
     const double seconds = to_seconds(first_ejection) * (1U << doublings) * random.between(0.75, 1.25);
-    vitals.phase = Phase::ejected;
+    vitals.phase = Vitals::Phase::ejected;
     vitals.since = now;
     vitals.return_at = now + from_seconds(seconds);
     ++vitals.ejections;
@@ -170,13 +170,13 @@ void EndpointPool::eject(Instance& instance, Finding finding, TimePoint now, Ran
 void EndpointPool::review(TimePoint now) {
     review_at_ = never;
     const auto warmth = [&](const Vitals& vitals) {
-        if (vitals.phase != Phase::warming || now - vitals.since >= slow_start_) return 1.0;
+        if (vitals.phase != Vitals::Phase::warming || now - vitals.since >= slow_start_) return 1.0;
         return std::max(Vitals::least_ration, to_seconds(now - vitals.since) / to_seconds(slow_start_));
     };
     double warmest = Vitals::least_ration;
     for (const auto& instance : listed_) {
         const Vitals& vitals = instance->vitals;
-        if (vitals.usable() && vitals.phase == Phase::ejected) {
+        if (vitals.usable() && vitals.phase == Vitals::Phase::ejected) {
             if (now >= vitals.return_at) {
                 readmit(*instance, now);
             } else {
@@ -188,9 +188,9 @@ void EndpointPool::review(TimePoint now) {
     // Relative to the warmest, so that once the old endpoints have left, the new ones are balanced freely.
     for (const auto& instance : listed_) {
         Vitals& vitals = instance->vitals;
-        if (!vitals.usable() || vitals.phase != Phase::warming) continue;
+        if (!vitals.usable() || vitals.phase != Vitals::Phase::warming) continue;
         vitals.warmth = warmth(vitals) / warmest;
-        if (warmth(vitals) == 1) vitals.phase = Phase::up;
+        if (warmth(vitals) == 1) vitals.phase = Vitals::Phase::up;
         publish(*instance);
         review_at_ = std::min(review_at_, now + ramp_step);
     }

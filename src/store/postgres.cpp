@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr Dialect dialect{
+constexpr Dialect postgres_dialect{
     .locked = "FOR UPDATE",
     .skip_locked = "FOR UPDATE SKIP LOCKED",
     .churned = "WITH (autovacuum_vacuum_scale_factor = 0.02)",
@@ -180,8 +180,8 @@ public:
         const auto [statement, is_new] = statements_.try_emplace(sql);
         if (is_new) {
             statement->second = fmt::format("s{}", ++named_);
-            check(PQsendPrepare(connection(), statement->second.c_str(), dialect.translate(sql).c_str(),
-                                count, bound.types.data()));
+            check(PQsendPrepare(connection(), statement->second.c_str(),
+                                postgres_dialect.translate(sql).c_str(), count, bound.types.data()));
             expected_.push_back({.prepares = sql});
         }
         check(PQsendQueryPrepared(connection(), statement->second.c_str(), count, bound.values.data(),

@@ -18,7 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Dialect dialect{.tables = "SELECT name FROM sqlite_schema"};
+constexpr Dialect sqlite_dialect{.tables = "SELECT name FROM sqlite_schema"};
 constexpr mode_t this_user_alone = S_IRUSR | S_IWUSR;
 
 // Another process shares the file during a takeover. SQLite's own pauses grow so long that a busy one would
@@ -117,7 +117,7 @@ private:
 
     sqlite3_stmt* prepared(const char* sql) {
         if (const auto known = statements_.find(sql); known != statements_.end()) return known->second.get();
-        std::string text = dialect.translate(sql);
+        std::string text = sqlite_dialect.translate(sql);
         std::ranges::replace(text, '$', '?');
         sqlite3_stmt* statement = nullptr;
         check(sqlite3_prepare_v3(handle_.get(), text.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement,
