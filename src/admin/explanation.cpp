@@ -65,7 +65,8 @@ public:
                     "upstream {} is not answering in time for route {}, whose deadline is {}{}", upstream,
                     route, written(settings_.deadline), queue());
             case Refusal::upstream_failed:
-                return fmt::format("connections to upstream {} are failing{}", upstream, endpoints());
+                return fmt::format("connections to upstream {} are failing{}{}", upstream, endpoints(),
+                                   connect_error());
             case Refusal::outcome_unknown:
                 return fmt::format("writes to route {} have no known result at upstream {}{}", route,
                                    upstream, endpoints());
@@ -105,6 +106,11 @@ private:
         });
         return out == 0 ? ""
                         : fmt::format(" (endpoints out of service: {} of {})", out, status_.endpoints.size());
+    }
+
+    [[nodiscard]] std::string connect_error() const {
+        const char* error = source_.leg.service->stats->last_connect_failure();
+        return error == nullptr ? "" : fmt::format("; the last error in connecting was: {}", error);
     }
 
     [[nodiscard]] std::string lookup() const {

@@ -66,6 +66,9 @@ void add_lately(json::object& page, const View& view, const Recent& recent, cons
 std::string history_json(const View& view, Recent& recent, const Scope& scope) {
     json::object page;
     add_lately(page, view, recent, scope);
+    if (scope.kind == Scope::Kind::route) {
+        page["upstream"] = sources_in(*view.generation, scope).front().leg.service->config->policy.name;
+    }
     json::array& points = page["points"].emplace_array();
     for (const Point& point : recent.history().ask_for(scope, view.now)) {
         json::object object = describe(point);

@@ -69,6 +69,7 @@ def test_an_operator_signs_in_finds_the_cause_and_flips_a_flag(upstream, serve, 
 
         page.click("#routes a")
         eventually(lambda: page.texts("#routes td:first-child") == [MARKUP] and MARKUP in page.text("#scope"))
+        assert page.texts("#upstreams td:first-child") == ["service"]
         page.find("#flags .switch").click()
         page.browser.switch_to.alert.accept()
         eventually(lambda: page.peak("outcomes", "useful") > 0 and page.peak("latency", "p99") > 0)

@@ -68,7 +68,7 @@ function draw() {
   update(byId("verdict"), [(scope.kind ? history : status).explanation]);
   const { lost, offered } = split(status.recent);
   document.title = lost ? `${percent(lost, offered)} not served · Stopbank` : "Stopbank";
-  showFigures(history, upstreamsIn(status, scope));
+  showFigures(history, upstreamsIn(status, history, scope));
   showCharts(history, at);
   showTables(status, history, scope, byId("filter").value.trim().toLowerCase());
 }

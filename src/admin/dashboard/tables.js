@@ -129,8 +129,9 @@ function worstFirst(rows, ...measures) {
 const magnitude = value => Math.ceil(Math.log10(1 + value));
 const byTraffic = [row => magnitude(row.traffic.lost), row => magnitude(row.traffic.offered)];
 
-export function upstreamsIn(status, scope) {
-  const name = scope.kind === "route" ? status.routes[scope.name]?.upstream : scope.name;
+// A route's history names the upstream that it uses now, which a flag may have changed.
+export function upstreamsIn(status, history, scope) {
+  const name = history.upstream ?? scope.name;
   return rowsOf(status.upstreams).filter(row => !scope.kind || row.name === name);
 }
 
@@ -152,13 +153,13 @@ export function showTables(status, history, scope, filter) {
   const jobRows = routeRows.map(({ name }) => ({ name, jobs: status.jobs?.[name] })).filter(row => row.jobs?.max_bytes);
   backlog.show(worstFirst(jobRows, row => magnitude(row.jobs.queued)));
 
-  const upstreamRows = upstreamsIn(status, scope);
+  const upstreamRows = upstreamsIn(status, history, scope);
   for (const row of upstreamRows) withTraffic(row).out = row.endpoints.filter(isOut).length;
   upstreams.show(worstFirst(upstreamRows.filter(row => matches(row.name)), byTraffic[0],
                             row => row.out + Boolean(row.discovery.error), byTraffic[1]));
-  const endpointRows = upstreamRows.flatMap(({ name, endpoints: all }) =>
-    all.filter(one => matches(one.address, name)).map(one => ({ ...one, upstream: name })));
-  endpoints.show(worstFirst(endpointRows, isOut, row => row.state !== "up"));
+  const endpointRows = upstreamRows.flatMap(({ name, traffic, endpoints: all }) =>
+    all.filter(one => matches(one.address, name)).map(one => ({ ...one, upstream: name, traffic })));
+  endpoints.show(worstFirst(endpointRows, isOut, row => row.state !== "up", ...byTraffic));
 
   tenants.show(history.tenants.map(row => ({ ...row, most: history.tenants[0].requests })));
   flags.show(Object.entries(status.flags).map(([name, enabled]) => ({ name, enabled })));
