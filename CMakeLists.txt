@@ -2,8 +2,13 @@ cmake_minimum_required(VERSION 3.25)
 project(stopbank VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A gateway that keeps services useful when they are overloaded or down")
 
-option(STOPBANK_TESTS "Build the unit tests" ON)
+option(STOPBANK_GATEWAY "Build the gateway, and not only the library" ${PROJECT_IS_TOP_LEVEL})
+option(STOPBANK_TESTS "With the gateway, build the unit tests and the guard's benchmark" ON)
 option(STOPBANK_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,13 +18,23 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(Boost_USE_STATIC_LIBS ON)
 
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED COMPONENTS json url)
-find_package(fmt REQUIRED)
-find_package(PkgConfig REQUIRED)
+if(STOPBANK_GATEWAY)
+    find_package(Boost 1.81 REQUIRED COMPONENTS json url)
+    find_package(fmt REQUIRED)
+    find_package(PkgConfig REQUIRED)
+endif()
 
+include(GNUInstallDirs)
 include(cmake/components.cmake)
 
 add_subdirectory(src)
+include(cmake/library.cmake)
+if(NOT STOPBANK_GATEWAY)
+    return()
+endif()
+
+include(cmake/runtime.cmake)
+include(cmake/package.cmake)
 add_subdirectory(bench)
 if(STOPBANK_TESTS)
     enable_testing()

@@ -1,3 +1,10 @@
 add_executable(sweep sweep.cpp)
 target_link_libraries(sweep PRIVATE stopbank_plan fmt::fmt)
 stopbank_warnings(sweep)
+
+if(STOPBANK_TESTS)
+    find_package(benchmark REQUIRED)
+    add_executable(guard_bench guard.cpp)
+    target_link_libraries(guard_bench PRIVATE stopbank::stopbank benchmark::benchmark_main)
+    stopbank_warnings(guard_bench)
+endif()

@@ -1,6 +1,10 @@
 # The layers, lowest first. Each may use only what it lists.
 
 stopbank_component(policy)
+stopbank_component(guard stopbank_policy Threads::Threads)
+if(NOT STOPBANK_GATEWAY)
+    return()
+endif()
 
 find_package(OpenSSL REQUIRED)
 stopbank_component(net fmt::fmt Boost::headers OpenSSL::SSL Threads::Threads)

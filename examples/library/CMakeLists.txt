@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25)
+project(prices LANGUAGES CXX)
+
+find_package(stopbank 0.1 REQUIRED)
+
+add_executable(prices prices.cpp)
+target_link_libraries(prices PRIVATE stopbank::stopbank)
