@@ -5,8 +5,8 @@
 // limit.
 
 #include <cstdint>
+#include <optional>
 #include <span>
-#include <vector>
 
 #include "stopbank/time.hpp"
 
@@ -33,12 +33,14 @@ public:
 private:
     static constexpr double first_window = 4;
 
+    void heed(double latency);
+
     double window_ = first_window;
     bool troubled_ = false;
     double latency_sum_ = 0;
     double replies_ = 0;
-    double best_latency_ = 0;  // of the periods' means; zero is unknown
-    bool slowed_ = false;
+    double best_latency_ = 0;          // of the periods' means; zero is unknown
+    std::optional<double> slowed_at_;  // the window when the service became slow, while it is
 };
 
 struct Claimant {

@@ -127,6 +127,7 @@ void Intake::send_head(const http::Head& head) {
     if (replayed_trailers_ == nullptr) return caller_->send_head(head);
     // HTTP/1.1 has trailers only after a body of no stated length.
     http::Head open_ended = head;
+    open_ended.has_body = true;
     open_ended.content_length.reset();
     caller_->send_head(open_ended);
 }

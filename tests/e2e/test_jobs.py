@@ -50,9 +50,11 @@ def test_a_job_is_accepted_delivered_and_gives_its_result(queue):
     job = reaches(gateway, url, "succeeded")
     assert (job["attempts"], job["result"]["body"], job["result"]["headers"]["x-export"]) == (1, "done", "7")
     result = gateway.get(job["result"]["url"])
-    assert (result.status, result.text, result["X-Cors"], result["Cache-Control"]) == (201, "done", "*", "no-store")
+    assert (result.status, result.text) == (201, "done")
+    assert (result["X-Cors"], result["Cache-Control"]) == ("*", "no-store")
     [sent] = ledger.requests
-    assert (sent.target, sent.text, sent["Prefer"], sent["X-Forwarded-For"]) == ("/v1/a?b", "work", "wait=1", "127.0.0.1")
+    assert (sent.target, sent.text, sent["Prefer"]) == ("/v1/a?b", "work", "wait=1")
+    assert sent["X-Forwarded-For"] == "127.0.0.1"
     assert int(sent["X-Timeout-Ms"]) > 5000 and sent["Idempotency-Key"] not in url
     assert gateway.post().status == 201
 
@@ -80,7 +82,8 @@ def test_with_a_key_a_repeated_submission_is_the_same_job(queue, launch):
 
 
 def test_an_outage_and_a_crash_cost_no_job_and_no_attempt(queue, launch):
-    gateway, ledger = queue(attempts=1, service={"breaker": {"window": 2, "min_calls": 2, "open_for": "200ms"}})
+    breaker = {"window": 2, "min_calls": 2, "open_for": "200ms"}
+    gateway, ledger = queue(attempts=1, service={"breaker": breaker})
     ledger.stop()
     urls = [accepted(gateway, str(number)) for number in range(20)]
     eventually(lambda: gateway.metric("stopbank_breaker_openings_total") > 0)
@@ -138,7 +141,8 @@ def test_an_operator_lists_retries_and_cancels(queue):
     waiting = accepted(gateway, "third")
     listed = json.loads(jobs(gateway, "list", "--json").stdout)["jobs"]
     assert [job["state"] for job in listed] == ["unknown", "running", "queued"]
-    shown = jobs(gateway, "list", "--state", "unknown", "--route", "/").stdout + jobs(gateway, "show", unknown).stdout
+    shown = jobs(gateway, "list", "--state", "unknown", "--route", "/").stdout
+    shown += jobs(gateway, "show", unknown).stdout
     assert shown.count(listed[0]["id"]) == 2 and "hunter2" not in shown + gateway.log
     assert "running" in jobs(gateway, "cancel", running).stderr
     assert jobs(gateway, "cancel", waiting).returncode == jobs(gateway, "retry", unknown).returncode == 0
@@ -165,7 +169,8 @@ def test_credentials_are_erased_once_the_job_cannot_run(queue, store):
     assert ledger.last["Authorization"] == "hunter2"
     assert sql(store, "SELECT count(request) FROM stopbank_jobs") == "0"
     if not store.startswith("postgres://"):
-        eventually(lambda: not any(b"hunter2" in file.read_bytes() for file in Path(store).parent.glob("*.db*")))
+        files = list(Path(store).parent.glob("*.db*"))
+        eventually(lambda: not any(b"hunter2" in file.read_bytes() for file in files))
 
 
 def test_a_full_backlog_refuses_new_jobs_but_knows_its_own(queue):

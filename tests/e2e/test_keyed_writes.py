@@ -3,9 +3,11 @@
 import json
 import signal
 
+import grpc
 import pytest
 
-from harness import Gate, at_once, chunk, command, eventually, holds_for, reply, sql
+from harness import PATIENCE, Gate, at_once, chunk, command, eventually, holds_for, reply, sql
+from test_grpc import Service
 
 
 def numbered(exchange):
@@ -69,7 +71,8 @@ def test_keys_are_kept_by_owner_and_payload(keyed):
     # It may be the first caller, with a refreshed token.
     assert pay(gateway, customer="cy").outcome == pay(gateway, Host="other.test").outcome == "422 key_reused"
     elsewhere = gateway.connect("127.0.0.2")
-    assert elsewhere.request("POST", "/", {"Idempotency-Key": "k", "X-Customer": "ann"}, "pay").text == "order 1"
+    elsewhere.begin("POST", "/", {"Idempotency-Key": "k", "X-Customer": "ann"}, "pay")
+    assert elsewhere.response().text == "order 1"
     assert ledger.count == 2
 
 
@@ -176,6 +179,22 @@ def test_a_reply_that_breaks_off_is_not_passed_off_as_whole(keyed):
     with pytest.raises(ConnectionError):
         pay(gateway)
     assert settled(gateway).outcome == "409 reply_not_kept" and ledger.count == 1
+
+
+def test_a_grpc_call_is_replayed_with_its_trailers(serve, tmp_path):
+    def handle(requests, context):
+        context.set_trailing_metadata([("receipt", "7")])
+        yield from requests
+
+    service = Service(handle)
+    gateway = serve(service, store=str(tmp_path / "s.db"), service={"protocol": "http2"},
+                    route={"idempotency": {"shared": True}})
+    with grpc.insecure_channel(gateway.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        call = channel.unary_unary("/bank.Accounts/Pay").with_call
+        answers = [call(b"pay", PATIENCE, [("idempotency-key", "k")]) for _ in range(2)]
+    service.stop()
+    assert {(body, dict(end.trailing_metadata())["receipt"]) for body, end in answers} == {(b"pay", "7")}
+    assert len(service.calls) == 1
 
 
 def test_a_record_expires(keyed, store):
