@@ -55,7 +55,9 @@ private:
 
     void end(Result result) {
         timer_.cancel();
-        tally_.add(result, callers_.loop_.now() - began_at_);
+        // On a starved machine, a late reply can be read before its timer has run.
+        const Duration latency = callers_.loop_.now() - began_at_;
+        tally_.add(latency > patience ? Result::timed_out : result, latency);
         callers_.loop_.retire(std::unique_ptr<Call>(this));
     }
 
