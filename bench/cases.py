@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from fleet_store import limited
 from proxies import Protocols, Site, haproxy, nghttpx, nginx_proxy, nginx_refusing, stopbank
 
 
@@ -51,6 +52,9 @@ CASES = (
     Case("refusal", "every request refused: by a rate limit, and by nginx's `return 503`",
          Contestant("stopbank", partial(stopbank, keys="rate_limit: {rate: 1/h}"), 429),
          (Contestant("nginx", nginx_refusing, 503),), WITHIN_A_TENTH),
+    Case("fleet", "a concurrency limit and a rate limit with `scope: fleet`, and with `scope: process`",
+         Contestant("fleet", partial(limited, scope="fleet")),
+         (Contestant("process", partial(limited, scope="process")),), 1 / 1.05),
     Case("routes", "2,000 routes, requested in turn",
          Contestant("many", partial(stopbank, paths=MANY_PATHS)), (ONE_ROUTE,), WITHIN_A_TENTH,
          paths=MANY_PATHS),

@@ -23,6 +23,11 @@ stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Th
 pkg_check_modules(databases REQUIRED IMPORTED_TARGET sqlite3 libpq)
 stopbank_component(store stopbank_net PkgConfig::databases)
 
+stopbank_component(fleet stopbank_policy stopbank_store Boost::json)
+add_executable(fleet_load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/fleet_load.cpp)
+target_link_libraries(fleet_load PRIVATE stopbank_fleet)
+stopbank_warnings(fleet_load)
+
 stopbank_component(plan stopbank_policy)
 
 stopbank_component(gateway stopbank_policy stopbank_http stopbank_config Boost::json)
@@ -39,7 +44,7 @@ add_custom_command(OUTPUT assets.cpp DEPENDS ${dashboard} ${CHART_JS} ${embed} V
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=assets.cpp "-DFILES=${dashboard};${CHART_JS}" -P ${embed})
 target_sources(stopbank_admin PRIVATE assets.cpp)
 
-stopbank_component(control stopbank_admin stopbank_discovery stopbank_store)
+stopbank_component(control stopbank_fleet stopbank_admin stopbank_discovery stopbank_store)
 stopbank_component(demo stopbank_control)
 
 find_package(CLI11 REQUIRED)

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "admin/assets.hpp"
+#include "admin/fleet_pages.hpp"
 #include "admin/pages.hpp"
 #include "admin/records.hpp"
 #include "gateway/json_text.hpp"
@@ -161,6 +162,9 @@ void handle(const Request& request, const Access& access, Controls& controls, Re
     const std::string_view path = request.head.path();
     if (path.starts_with(flag_prefix)) return respond(flag(request, controls));
     if (names_records(path)) return handle_records(request, controls.view().desk, respond);
+    if (path.starts_with(replica_prefix))
+        return request.head.method == "DELETE" ? forget_replica(request, controls, respond)
+                                               : respond(only("DELETE"));
     if (path == "/reload") {
         if (request.head.method != "POST") return respond(only("POST"));
         return controls.reload([respond, &controls](const std::string& faults) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "fleet/view.hpp"
 #include "gateway/generation.hpp"
 
 namespace stopbank::jobs {
@@ -40,6 +41,8 @@ struct View {
     std::uint32_t connections = 0;
     std::uint64_t refused_reloads = 0;
     std::uint64_t dropped_log_lines = 0;
+    // Gives nothing without a fleet.
+    std::function<std::optional<fleet::View>(bool with_replicas)> fleet;
 };
 
 struct FlagChange {
@@ -57,6 +60,8 @@ public:
                                 std::string_view by) = 0;
     // `done` gets the faults, or an empty text once the new file is in force.
     virtual void reload(std::function<void(const std::string&)> done) = 0;
+    virtual void forget_replica(const std::string& replica,
+                                std::function<void(const fleet::Forgetting&)> done) = 0;
 
 protected:
     ~Controls() = default;

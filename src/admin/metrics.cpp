@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "admin/exposition.hpp"
+#include "admin/fleet_pages.hpp"
 #include "admin/pages.hpp"
 #include "admin/records.hpp"
 
@@ -243,6 +244,7 @@ std::string metrics_text(const View& view, const Recent& recent) {
     write_routes(page, view);
     write_upstreams(page, view);
     if (view.desk != nullptr) write_records(page, *view.desk, view.now);
+    write_fleet(page, view.fleet(false));
     return std::move(page).text();
 }
 

@@ -1,6 +1,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "admin/fleet_pages.hpp"
 #include "admin/lately.hpp"
 #include "admin/pages.hpp"
 #include "admin/records.hpp"
@@ -127,6 +128,7 @@ std::string status_json(const View& view, const Recent& recent) {
         budgets[budget.name] = {{"slots", budget.slots}, {"max", or_null(budget.max)}};
     }
     if (view.desk != nullptr) describe_records(page, view);
+    if (const auto fleet = view.fleet(true)) page["fleet"] = describe_fleet(*fleet);
     return json::serialize(page) + "\n";
 }
 

@@ -28,5 +28,6 @@ int status(const AdminArguments& admin);
 // With no name, lists the flags. `value` is "on", "off", "reset", or empty to show the one.
 int flags(const AdminArguments& admin, const std::string& name, const std::string& value);
 int reload(const AdminArguments& admin);
+int forget(const AdminArguments& admin, const std::string& replica);
 
 }  // namespace stopbank::cli

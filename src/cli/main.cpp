@@ -134,6 +134,14 @@ struct Grammar {
         resolve.add_option("--body", words->body, "The body that they get")->needs(status);
     }
 
+    void add_forget() {
+        const auto replica = std::make_shared<std::string>();
+        add_admin_command("forget", "Free the share that a fleet keeps for a silent replica",
+                          [replica](const auto& admin) { return forget(admin, *replica); })
+            .add_option("REPLICA", *replica, "Its name")
+            ->required();
+    }
+
     int execute(int count, char** words) {
         app.set_version_flag("--version", "stopbank " STOPBANK_VERSION);
         app.require_subcommand(0, 1);
@@ -142,6 +150,7 @@ struct Grammar {
         add_demo();
         add_admin_command("status", "Show what a running gateway is doing", status);
         add_flags();
+        add_forget();
         add_jobs();
         add_keys();
         add_admin_command("reload", "Make a running gateway read its file again", reload);

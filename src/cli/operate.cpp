@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/admin_client.hpp"
+#include "cli/fleet.hpp"
 #include "cli/records.hpp"
 #include "cli/table.hpp"
 
@@ -95,6 +96,7 @@ int status(const AdminArguments& admin) {
     fmt::print("\n");
     print_routes(page.at("routes").as_object());
     print_store(page.as_object());
+    if (const json::value* fleet = page.as_object().if_contains("fleet")) print_fleet(*fleet);
     if (const json::object& all = page.at("flags").as_object(); !all.empty()) {
         fmt::print("\nFLAGS\n");
         print_flags(all);

@@ -9,16 +9,6 @@ namespace {
 
 constexpr parse::Number tenant_weight{0.001, 1'000'000};
 
-void read_scope(const Mapping& limit) {
-    if (const auto scope = limit.get("scope")) {
-        scope->as([](std::string_view text) {
-            if (parse::index_of(text, {"process", "fleet"}) == 0) return true;
-            throw BadValue(
-                "is not supported by this version; write process, and divide the limit among the replicas");
-        });
-    }
-}
-
 RateLimitSettings read_rate_limit(const Value& value) {
     using Per = RateLimitSettings::Per;
     RateLimitSettings limit;
@@ -31,7 +21,7 @@ RateLimitSettings read_rate_limit(const Value& value) {
             "per", limit.per,
             parse::one_of<Per>({{"route", Per::route}, {"tenant", Per::tenant}, {"address", Per::address}}));
         mapping.read("wait", limit.wait, parse::boolean);
-        read_scope(mapping);
+        limit.scope = read_scope(mapping);
     } else {
         value.read(rate, parse::rate);
     }
@@ -62,7 +52,7 @@ BudgetSettings read_budget(const Value& value) {
     BudgetSettings budget{value.key()};
     if (const auto concurrency = mapping.get("concurrency")) {
         const Mapping limit(*concurrency);
-        budget.max_concurrency = read_max_concurrency(limit);
+        budget.max_concurrency = read_max_concurrency(limit, budget.concurrency_scope);
         if (!budget.max_concurrency) limit.conflict({"max"}, "limits nothing; add a max, as in max: 100");
     }
     budget.rate_limits = read_rate_limits(mapping);
@@ -82,10 +72,12 @@ std::vector<std::string> read_budget_names(const Mapping& owner, const Declared&
     return names;
 }
 
-std::optional<std::uint32_t> read_max_concurrency(const Mapping& concurrency) {
+std::optional<std::uint32_t> read_max_concurrency(const Mapping& concurrency, Scope& scope) {
     std::optional<std::uint32_t> max;
     concurrency.read("max", max, parse::count);
-    read_scope(concurrency);
+    scope = read_scope(concurrency);
+    if (scope == Scope::fleet && !max)
+        concurrency.conflict({"scope", "max"}, "a fleet shares a fixed limit; add a max, as in max: 100");
     return max;
 }
 

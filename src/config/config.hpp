@@ -257,6 +257,7 @@ struct Config {
     std::string tenant_header;  // empty: the client's address is the tenant
     std::map<std::string, double, std::less<>> tenant_weights;
     std::map<std::string, bool, std::less<>> flags;
+    std::optional<FleetSettings> fleet;
     std::vector<BudgetSettings> budgets;
     std::vector<Upstream> upstreams;
     std::vector<Route> routes;

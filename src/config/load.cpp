@@ -18,6 +18,7 @@ Config read_config(const Value& root) {
     Config config;
     Declared declared;
     read_process(top, config);
+    read_fleet(top, config);
     declared.store = !config.store.empty();
     const auto upstreams = top.require("upstreams", "{service: {endpoints: [127.0.0.1:9001]}}");
     if (!upstreams) declared.upstreams.excuse_all();
@@ -43,7 +44,6 @@ Config read_config(const Value& root) {
         }
     }
     if (routes) config.routes = read_routes(*routes, declared);
-    top.unsupported("fleet");
     top.unsupported("auth");
     return config;
 }

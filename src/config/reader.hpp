@@ -35,6 +35,7 @@ struct Reading {
     Surroundings surroundings;
     Schema* survey = nullptr;
     Language language;
+    mutable bool in_fleet = false;  // the file has a fleet, which is read before any limit
 };
 
 class Value {

@@ -75,7 +75,7 @@ void read_policy(const Mapping& mapping, const Declared& declared, RouteSettings
                                           {"interactive", Priority::interactive},
                                           {"bulk", Priority::bulk}}));
     if (const auto limit = mapping.get("concurrency"))
-        policy.max_concurrency = read_max_concurrency(Mapping(*limit));
+        policy.max_concurrency = read_max_concurrency(Mapping(*limit), policy.concurrency_scope);
     policy.rate_limits = read_rate_limits(mapping);
     policy.budgets = read_budget_names(mapping, declared);
     resilience.overlay(mapping);

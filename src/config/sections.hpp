@@ -68,9 +68,13 @@ void read_process(const Mapping& top, Config& config);
 void read_tenant(const Value& value, Config& config);
 BudgetSettings read_budget(const Value& value);
 std::vector<std::string> read_budget_names(const Mapping& owner, const Declared& declared);
-std::optional<std::uint32_t> read_max_concurrency(const Mapping& concurrency);
+std::optional<std::uint32_t> read_max_concurrency(const Mapping& concurrency, Scope& scope);
 std::vector<RateLimitSettings> read_rate_limits(const Mapping& owner);
 QueueSettings read_queue(const Value& value);
+
+// fleet.cpp
+void read_fleet(const Mapping& top, Config& config);
+Scope read_scope(const Mapping& limit);
 
 // upstreams.cpp
 Upstream read_upstream(const Value& value, const std::vector<Listener>& listeners, Declared& declared);

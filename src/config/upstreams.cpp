@@ -34,7 +34,7 @@ void read_concurrency(const Mapping& upstream, UpstreamSettings& policy) {
     const auto value = upstream.get("concurrency");
     if (!value) return;
     const Mapping concurrency(*value);
-    policy.max_concurrency = read_max_concurrency(concurrency);
+    policy.max_concurrency = read_max_concurrency(concurrency, policy.concurrency_scope);
     concurrency.read("adaptive", policy.adaptive, parse::boolean);
     concurrency.read("linger", policy.linger, parse::duration);
     if (upstream.has("linger") && concurrency.has("linger")) {

@@ -4,8 +4,9 @@
 
 namespace stopbank::control {
 
-Flags::Flags(store::Store* store, const Values& inherited) : store_(store), settings_(inherited) {
-    if (store_ == nullptr) return;
+Flags::Flags(store::Store* store, const Values& inherited, bool in_fleet)
+    : store_(store), settings_(inherited) {
+    if (store_ == nullptr || in_fleet) return;
     const auto stored = std::make_shared<Values>();
     store_->perform([stored](store::Transaction& work) { *stored = store::read_flags(work.database); });
     settings_.merge(*stored);
@@ -29,12 +30,27 @@ admin::FlagChange Flags::set(const std::string& name, std::optional<bool> enable
         if (store_ != nullptr) {
             store_->perform(
                 [=](store::Transaction& work) { store::write_flag(work.database, name, enabled); });
+            written_at_ = net::read_clock();
+            stored_.erase(name);
+            if (enabled) stored_.emplace(name, *enabled);
         }
     } catch (const std::runtime_error& error) {
         change.store_error = error.what();
         log("flag {} will not survive a restart: {}", name, error.what());
     }
     return change;
+}
+
+void Flags::follow(const Values& stored, TimePoint asked) {
+    if (asked < written_at_ || stored == stored_) return;
+    const Values before = std::exchange(stored_, stored);
+    for (const auto& [name, enabled] : before) {
+        if (!stored.contains(name)) settings_.erase(name);
+    }
+    for (const auto& [name, enabled] : stored) {
+        if (!before.contains(name) || before.at(name) != enabled) settings_[name] = enabled;
+    }
+    for (const auto& [name, enabled] : declared_) apply(name, "the fleet");
 }
 
 bool Flags::apply(const std::string& name, std::string_view by) {

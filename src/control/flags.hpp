@@ -17,11 +17,14 @@ public:
     using Values = store::FlagValues;
 
     // `store` may be null. `inherited` are the settings of a process that this one takes over from.
-    Flags(store::Store* store, const Values& inherited);
+    // In a fleet the stored ones come through `follow`.
+    Flags(store::Store* store, const Values& inherited, bool in_fleet);
 
     void declare(const Values& declared);
     // No value goes back to the file's.
     admin::FlagChange set(const std::string& name, std::optional<bool> enabled, std::string_view by);
+    // Takes on what other replicas have changed. The store was read no earlier than `asked`.
+    void follow(const Values& stored, TimePoint asked);
 
     [[nodiscard]] const gateway::FlagTable& table() const { return table_; }
     [[nodiscard]] Values values() const;
@@ -33,6 +36,8 @@ private:
     store::Store* store_;
     Values declared_;
     Values settings_;
+    Values stored_;  // as last read or written
+    TimePoint written_at_;
     gateway::FlagTable table_;
 };
 

@@ -43,15 +43,18 @@ Node::Node(Options& options, config::Config config)
     : options_(std::move(options)),
       descriptors_(raise_descriptor_limit()),
       workers_(config.workers ? *config.workers : usable_cores()),
-      store_(config.store.empty() ? nullptr : std::make_unique<store::Store>(config.store, log_line)),
+      store_(config.store.empty()
+                 ? nullptr
+                 : std::make_unique<store::Store>(config.store, log_line, config.fleet.has_value())),
       desk_(store_ ? std::make_unique<jobs::Desk>(loop_, *store_) : nullptr),
       latest_{.ports = Ports::open(config, {}, options_.take_over)},
-      flags_(store_.get(), flags_in(latest_.ports)),
+      flags_(store_.get(), flags_in(latest_.ports), config.fleet.has_value()),
       stage_timer_(loop_, [this] { check_staged(); }),
       drain_timer_(loop_, [this] { continue_draining(); }),
       admin_(loop_, *this),
       crew_(workers_, descriptors_, cache_, access_log_) {
     stage(std::move(config), latest_.ports);
+    fleet_.join(*latest_.generation);
     for (const auto& port : latest_.ports.callers) log("listening on {}", port->address);
     if (latest_.ports.admin) log("admin on {}", latest_.ports.admin->address);
     // Probes get their answer from the start, unless the process that is being replaced still gives it.
@@ -93,9 +96,11 @@ void Node::check_staged() {
     if (staged_until_ == never) return;
     const auto unsettled =
         std::ranges::find_if(memberships_, [](const auto& entry) { return !entry.second->settled(); });
-    if (unsettled == memberships_.end()) return put_in_force();
+    const bool joining = fleet_.joining() && !in_force_.generation;
+    if (unsettled == memberships_.end() && !joining) return put_in_force();
     if (loop_.now() < staged_until_) return stage_timer_.set(staged_until_);
     if (latest_.ports.inherited()) {
+        if (joining) throw std::runtime_error("the fleet has not answered yet, so the old process serves on");
         throw std::runtime_error("upstream " + unsettled->first +
                                  " has no endpoints yet, so the old process serves on");
     }
@@ -120,6 +125,7 @@ void Node::put_in_force() {
                                       Doorman::Household{[this] { return note_of(flags_); },
                                                          [this] { loop_.post([this] { on_succeeded(); }); }});
     }
+    fleet_.on_serving();
     before.generation ? log("reloaded; generation {} is in force", in_force_.generation->number())
                       : log("serving");
     for (const Done& done : std::exchange(awaiting_reload_, {})) done("");
@@ -146,6 +152,8 @@ void Node::reload_now(Done done) {
         config::Config config = options_.load();
         require_same(config.workers.value_or(workers_) == workers_, "workers");
         require_same(config.store == latest_.generation->config().store, "store");
+        require_same(same_seat(config.fleet, latest_.generation->config().fleet),
+                     "fleet (its name and replica)");
         Ports ports = Ports::open(config, latest_.ports, false);
         stage(std::move(config), std::move(ports));
         awaiting_reload_.push_back(std::move(done));
@@ -169,6 +177,7 @@ void Node::shut_down() {
 void Node::on_succeeded() {
     if (finish_by_ != never) return;
     log("a new process has taken over; draining");
+    fleet_.on_succeeded();
     admin_.close();
     begin_draining(Duration::zero());
 }
@@ -199,6 +208,7 @@ void Node::continue_draining() {
 std::string Node::unready_reason() const {
     if (accept_until_ != never) return "draining";
     if (!in_force_.generation) return "starting";
+    if (fleet_.joining()) return "has no share of the fleet's limits yet";
     // An upstream that a reload adds does not take the gateway out of service.
     for (const auto& [name, membership] : memberships_) {
         if (!been_ready_ && !membership->listed())
@@ -219,6 +229,7 @@ admin::View Node::view() const {
                      .connections = crew_.connections(),
                      .refused_reloads = refused_reloads_,
                      .dropped_log_lines = access_log_.dropped()};
+    view.fleet = [this](bool with_replicas) { return fleet_.view(with_replicas); };
     if (in_force_.generation) view.generation = in_force_.generation;
     for (const gateway::Service& service : view.generation->services()) {
         const auto membership = memberships_.find(service.config->policy.name);

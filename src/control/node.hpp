@@ -12,6 +12,7 @@
 
 #include "admin/port.hpp"
 #include "control/flags.hpp"
+#include "control/fleet_seat.hpp"
 #include "control/membership.hpp"
 #include "control/ports.hpp"
 #include "gateway/crew.hpp"
@@ -55,6 +56,10 @@ private:
     admin::FlagChange set_flag(const std::string& name, std::optional<bool> enabled,
                                std::string_view by) override;
     void reload(Done done) override;
+    void forget_replica(const std::string& replica,
+                        std::function<void(const fleet::Forgetting&)> done) override {
+        fleet_.forget(replica, std::move(done));
+    }
 
     void reload_now(Done done);
     void stage(config::Config config, Ports ports);
@@ -89,6 +94,8 @@ private:
     net::Timer drain_timer_;
     admin::Port admin_;
     gateway::Crew crew_;
+    // After the crew, so that its goodbye counts the attempts that the workers still hold.
+    FleetSeat fleet_{loop_, flags_, [this] { stage_timer_.set(loop_.now()); }};
 };
 
 }  // namespace stopbank::control

@@ -14,6 +14,7 @@ bool reroutes(const config::FlagRule& rule) {
 // Each route is followed by its detours; bind_routes counts on that order.
 PolicySettings policy_settings(const config::Config& config) {
     PolicySettings settings{.tenant_weights = config.tenant_weights, .budgets = config.budgets};
+    settings.fleet = config.fleet;
     for (const config::Upstream& upstream : config.upstreams) settings.upstreams.push_back(upstream.policy);
     for (const config::Route& route : config.routes) {
         settings.routes.push_back(route.policy);

@@ -26,14 +26,16 @@ bool has_work(const Report& report) {
     });
 }
 
-// A process that begins to serve marks the others of its name. The next report from one clears its mark.
+// A process that begins to serve marks the earlier ones of its name. The next report from one clears its
+// mark.
 void greet_newcomers(std::vector<Member>& members) {
     for (Member& member : members) {
         if (member.report().phase != Phase::serving || member.greeted) continue;
         member.greeted = true;
         for (Member& other : members) {
             if (&other == &member || other.report().replica != member.report().replica) continue;
-            if (!other.vigil.replaced_at) other.vigil.replaced_at = other.vigil.silence;
+            const bool earlier = other.row->entry.greeted || other.silent();
+            if (earlier && !other.vigil.replaced_at) other.vigil.replaced_at = other.vigil.silence;
         }
     }
 }
@@ -66,7 +68,7 @@ bool has_news(const Member& member) {
     return false;
 }
 
-std::optional<Entry> next_entry(Member& member, std::int64_t processes) {
+std::optional<Entry> next_entry(Member& member, std::int64_t round, std::int64_t processes) {
     const Entry& old = member.row->entry;
     const bool regranted = member.open() && has_news(member);
     const bool revoked = member.silent() && !old.revoked;
@@ -82,13 +84,15 @@ std::optional<Entry> next_entry(Member& member, std::int64_t processes) {
                 .greeted = member.greeted,
                 .processes = processes,
                 .vigil = member.vigil};
-    if (regranted || revoked) entry.version = std::max(old.version, member.report().seen) + 1;
+    // Rounds never repeat, even for a process that was forgotten in between.
+    if (regranted || revoked) entry.version = std::max({round, old.version + 1, member.report().seen + 1});
     return entry;
 }
 
 }  // namespace
 
-Plan allocate(const std::vector<Row>& rows, const std::vector<Duration>& unheard, const TokenPools& pools) {
+Plan allocate(const Reading& reading, const std::vector<Duration>& unheard) {
+    const auto& [round, rows, pools] = reading;
     std::vector<Member> members;
     members.reserve(rows.size());
     for (std::size_t index = 0; index < rows.size(); ++index) {
@@ -119,8 +123,8 @@ Plan allocate(const std::vector<Row>& rows, const std::vector<Duration>& unheard
     }
     for (Member& member : members) {
         if (member.over) {
-            plan.removed.push_back(member.row->member);
-        } else if (std::optional<Entry> entry = next_entry(member, census.processes)) {
+            plan.removed.emplace(member.row->member, member.report().beat);
+        } else if (std::optional<Entry> entry = next_entry(member, round, census.processes)) {
             plan.changed.emplace_back(member.row->member, std::move(*entry));
         }
     }
@@ -142,7 +146,7 @@ Plan Allocator::plan(const Reading& reading, TimePoint asked, TimePoint answered
     round_ = reading.round;
     answered_ = answered;
     beats_ = std::move(beats);
-    return allocate(reading.rows, unheard, reading.pools);
+    return allocate(reading, unheard);
 }
 
 }  // namespace stopbank::policy

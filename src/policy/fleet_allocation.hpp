@@ -21,12 +21,18 @@ namespace stopbank::policy {
 
 struct Plan {
     std::vector<std::pair<MemberId, Entry>> changed;
-    std::vector<MemberId> removed;
+    std::map<MemberId, std::int64_t> removed;  // each only if its beat is still this
+    TokenPools pools;
+};
+
+struct Reading {
+    std::int64_t round = 0;
+    std::vector<Row> rows;
     TokenPools pools;
 };
 
 // `unheard[i]` is a time, since the last round, in which `rows[i]` is known not to have reported.
-Plan allocate(const std::vector<Row>& rows, const std::vector<Duration>& unheard, const TokenPools& pools);
+Plan allocate(const Reading& reading, const std::vector<Duration>& unheard);
 
 // What has been observed of the row's present report.
 inline Vigil vigil_of(const Row& row) {
@@ -36,12 +42,6 @@ inline Vigil vigil_of(const Row& row) {
 // Times the others' silence on this process's own clock, from one of its rounds to the next.
 class Allocator {
 public:
-    struct Reading {
-        std::int64_t round = 0;
-        std::vector<Row> rows;
-        TokenPools pools;
-    };
-
     // The store was read at some moment between `asked` and `answered`.
     [[nodiscard]] Plan plan(const Reading& reading, TimePoint asked, TimePoint answered);
 

@@ -26,12 +26,11 @@ struct Party {
     }
 
     [[nodiscard]] Amount reservation(LineKey key) const {
-        if (member->over) return {};
         const Grant* grant = pending(key);
         if (report == nullptr) return grant != nullptr && !member->silent() ? grant->share.full : Amount{};
         const Claim& own = claim(key);
         const Amount in_use{.slots = own.usage.used.slots};
-        if (member->report().phase == Phase::gone) return in_use;
+        if (member->report().phase == Phase::gone) return member->over ? Amount{} : in_use;
         const Share other = grant != nullptr ? grant->share : Share{};
         const bool run_out = member->row->entry.revoked &&
                              member->vigil.silence >= member->report().lease + report->terms.settle;
@@ -50,9 +49,12 @@ struct Party {
         return want;
     }
 
-    // What it may keep even though the total is overdrawn. One that was forgotten lost all but its floor.
+    // What it may keep even though the total is overdrawn. One that was forgotten has only what it
+    // still serves on.
     [[nodiscard]] Amount tenure(LineKey key) const {
-        return member->row->entry.version == 0 ? claim(key).share.floor : claim(key).share.full;
+        if (member->row->entry.version != 0) return claim(key).share.full;
+        const bool stopped = member->report().strict || member->report().phase == Phase::retiring;
+        return stopped ? Amount{} : claim(key).share.floor;
     }
 };
 

@@ -43,6 +43,14 @@ constexpr std::array migrations = {
         route TEXT NOT NULL, process BIGINT NOT NULL, waiting BIGINT NOT NULL, running BIGINT NOT NULL,
         unknown BIGINT NOT NULL, bytes BIGINT NOT NULL, completed BIGINT NOT NULL,
         PRIMARY KEY (route, process)) {churned})",
+
+    // What the text columns hold is in policy/fleet_terms.hpp.
+    R"(CREATE TABLE stopbank_fleets (
+        name TEXT PRIMARY KEY, round BIGINT NOT NULL DEFAULT 0, allocator BIGINT NOT NULL DEFAULT 0,
+        began BIGINT NOT NULL DEFAULT 0, pools TEXT NOT NULL DEFAULT '') {churned})",
+    R"(CREATE TABLE stopbank_members (
+        fleet TEXT NOT NULL, member BIGINT NOT NULL, beat BIGINT NOT NULL, report TEXT NOT NULL,
+        entry TEXT NOT NULL DEFAULT '', PRIMARY KEY (fleet, member)) {churned})",
 };
 
 }  // namespace

@@ -45,9 +45,9 @@ private:
 
 }  // namespace
 
-Store::Store(std::string location, Log log)
+Store::Store(std::string location, Log log, bool may_be_down)
     : location_(std::move(location)), log_(std::move(log)), process_(new_process_number()) {
-    connect();
+    if (!may_be_down) connect();
     thread_ = std::thread(&Store::run, this);
     pthread_setname_np(thread_.native_handle(), "store");
 }

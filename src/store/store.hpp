@@ -58,7 +58,8 @@ public:
     using Log = std::function<void(std::string_view)>;
 
     // Throws Error if the store cannot be opened. Later it connects again by itself, and says so in the log.
-    Store(std::string location, Log log);
+    // With `may_be_down`, it first connects when there is work.
+    Store(std::string location, Log log, bool may_be_down = false);
     ~Store() { close(); }
 
     // Runs `work(transaction, result)` on the store's thread, then `done(commit, result)` on the loop, which

@@ -36,6 +36,20 @@ std::string repeated(const std::string& part, int times) {
     return text;
 }
 
+TEST(Faults, OfFleets) {
+    const std::string store = "store: postgres://db/stopbank\n";
+    const std::string fleet = "\n" + store + "fleet: {name: edge}";
+    expect_one_fault({
+        {on_upstream("concurrency: {max: 5, scope: fleet}"), "5:34:", "needs a fleet and a PostgreSQL store"},
+        {on_route("rate_limit: {rate: 1/s, scope: fleet}"), "8:36:", "needs a fleet and a PostgreSQL store"},
+        {on_upstream("concurrency: {scope: fleet}") + fleet, "5:", "add a max"},
+        {minimal + "fleet: {name: edge}", "8:1:", "PostgreSQL"},
+        {minimal + "store: stopbank.db\nfleet: {name: edge}", "9:1:", "PostgreSQL"},
+        {minimal + store + "fleet: {name: edge, lease: 100ms}", "9:", "500ms or more"},
+        {minimal + store + "fleet: {name: edge, forget_after: 1s}", "9:", "shorter than the lease"},
+    });
+}
+
 TEST(Faults, ComeTogetherInFileOrder) {
     EXPECT_EQ(
         faults_of(replaced(on_route("deadline: 5"), "upstream: accounts", "upstream: acounts") +
@@ -174,11 +188,8 @@ TEST(Faults, Values) {
 TEST(Faults, FeaturesOfLaterVersions) {
     const std::string says = "not supported by this version";
     expect_one_fault({
-        {on_upstream("concurrency: {scope: fleet}"), "5:26:", says},
-        {on_route("rate_limit: {rate: 1/s, scope: fleet}"), "8:36:", says},
         {on_route("auth: {}"), "8:5:", says},
         {on_route("buffer: true"), "8:5:", says},
-        {minimal + "fleet: {name: edge}", "8:1:", says},
     });
 }
 
