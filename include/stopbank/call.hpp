@@ -25,6 +25,7 @@ struct CallRequest {
     std::string_view tenant;
     std::string_view address;         // the client's
     std::optional<Duration> timeout;  // the caller's time left; it can only shorten the route's deadline
+    Duration spent{};                 // of the deadline, before the call began
     bool safe = true;                 // GET, HEAD or OPTIONS
     bool has_idempotency_key = false;
     bool already_retried = false;  // an outer layer is retrying, so this one does not

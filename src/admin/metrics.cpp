@@ -80,6 +80,11 @@ void write_process(Exposition& page, const View& view) {
     };
     single("ready", "Whether the gateway should get traffic.", view.ready);
     single("connections", "Open connections from callers.", view.connections);
+    const gateway::SpillCounts& spilled = *view.generation->spill_counts();
+    single("buffered_bytes", "Bytes of requests and replies that are buffered on disk.",
+           spilled.bytes.load());
+    single("buffer_failures_total", "Reads and writes of buffered bodies that the disk failed.",
+           spilled.failures.load());
     single("config_generation", "1 at the start, and one more for each reload.", view.generation->number());
     single("reloads_refused_total", "Reloads refused for a fault in the file.", view.refused_reloads);
     single("access_log_dropped_total", "Access log lines that could not be written.", view.dropped_log_lines);

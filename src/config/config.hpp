@@ -44,8 +44,10 @@ struct Limits {
     std::uint32_t max_header_bytes = 64U << 10U;
     std::uint32_t max_streams = 1000;  // on one HTTP/2 connection
     Duration header_timeout = std::chrono::seconds(10);
-    Duration keep_alive = std::chrono::seconds(75);    // a caller's connection between requests
-    Duration idle_timeout = std::chrono::seconds(60);  // a body that makes no progress
+    Duration keep_alive = std::chrono::seconds(75);              // a caller's connection between requests
+    Duration idle_timeout = std::chrono::seconds(60);            // a body that makes no progress
+    std::uint64_t max_buffered_bytes = std::uint64_t{2} << 30U;  // on disk, for all requests and replies
+    std::string buffer_folder = "/tmp";                          // the loader prefers $TMPDIR
 };
 
 struct Drain {
@@ -223,6 +225,20 @@ struct Jobs : Keeping {
     std::uint32_t concurrency = 256;  // in one gateway's hands
 };
 
+struct Route;
+
+struct Auth {
+    std::shared_ptr<const Route> route;  // what the checks run under; no request is routed to it
+    std::string target;
+    std::vector<std::string> copy_headers;
+};
+
+// The most bytes for one request. Zero: not buffered.
+struct Buffering {
+    std::uint64_t request = 0;
+    std::uint64_t response = 0;
+};
+
 struct Route {
     // Its name is unique: the `name` key, or else made of the methods, host and path. Its retry, breaker and
     // hedge are the upstream's, with the route's own keys laid over them.
@@ -235,6 +251,8 @@ struct Route {
     std::optional<std::uint64_t> max_body_bytes;
     std::optional<Duration> idle_timeout;  // absent: the one in Limits
     bool streaming = false;
+    std::optional<Auth> auth;
+    Buffering buffer;
     HeaderEdits request_headers;
     HeaderEdits response_headers;
     std::optional<CachedFallback> cached_fallback;

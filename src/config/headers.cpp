@@ -11,15 +11,6 @@ constexpr auto reserved_headers =
     std::to_array<std::string_view>({"connection", "content-length", "keep-alive", "proxy-connection", "te",
                                      "trailer", "transfer-encoding", "upgrade"});
 
-std::string editable_name(std::string_view written) {
-    std::string name = parse::token(written);
-    if (std::ranges::find(reserved_headers, lower(name)) != reserved_headers.end()) {
-        throw BadValue(
-            "frames the message or belongs to one connection, so the gateway manages it; leave it out");
-    }
-    return name;
-}
-
 bool is_host(std::string_view name, Direction direction) {
     return direction == Direction::request && lower(name) == "host";
 }
@@ -30,7 +21,7 @@ std::vector<Header> read_headers(const Value& value, Direction direction) {
     std::vector<Header> headers;
     std::set<std::string> seen;
     for (const Value& entry : value.named()) {
-        const auto name = entry.key_as(editable_name);
+        const auto name = entry.key_as(parse::editable_name);
         if (!name) continue;
         if (!seen.insert(lower(*name)).second) {
             entry.key_fault("repeats a header, since case does not matter in their names; keep one of them");
@@ -44,7 +35,7 @@ std::vector<Header> read_headers(const Value& value, Direction direction) {
 
 HeaderEdits read_header_edits(const Value& value, Direction direction) {
     const auto optional_name = [&](std::string_view text) {
-        std::string name = editable_name(text);
+        std::string name = parse::editable_name(text);
         if (is_host(name, direction))
             throw BadValue("must appear once in every request; change it under set");
         return name;
@@ -78,6 +69,15 @@ std::string token(std::string_view written) {
         throw BadSecret("is not a valid name in HTTP; write one word of letters, digits and \"-\"");
     }
     return std::string(written);
+}
+
+std::string editable_name(std::string_view written) {
+    std::string name = token(written);
+    if (std::ranges::find(reserved_headers, lower(name)) != reserved_headers.end()) {
+        throw BadValue(
+            "frames the message or belongs to one connection, so the gateway manages it; leave it out");
+    }
+    return name;
 }
 
 std::string header_value(std::string_view written) {

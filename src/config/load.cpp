@@ -43,8 +43,7 @@ Config read_config(const Value& root) {
             config.upstreams.push_back(read_upstream(upstream, config.listen, declared));
         }
     }
-    if (routes) config.routes = read_routes(*routes, declared);
-    top.unsupported("auth");
+    if (routes) config.routes = read_routes(*routes, declared, config.limits);
     return config;
 }
 

@@ -128,6 +128,11 @@ void read_limits(const Mapping& mapping, Limits& limits) {
     mapping.read("header_timeout", limits.header_timeout, parse::timeout);
     mapping.read("keep_alive", limits.keep_alive, parse::timeout);
     mapping.read("idle_timeout", limits.idle_timeout, parse::timeout);
+    mapping.read("max_buffered_bytes", limits.max_buffered_bytes, parse::Size{});
+    if (const auto folder = mapping.get("buffer_folder")) {
+        folder->read(limits.buffer_folder,
+                     [&](auto text) { return folder->reading().surroundings.resolve(parse::line(text)); });
+    }
 }
 
 void read_drain(const Mapping& mapping, Drain& drain) {
@@ -154,6 +159,7 @@ void read_process(const Mapping& top, Config& config) {
         log->read(config.access_log, [&](auto text) { return log_file(text, log->reading().surroundings); });
     }
     top.read_list("trusted_proxies", config.trusted_proxies, network, 1000);
+    config.limits.buffer_folder = usual_buffer_folder();
     if (const auto limits = top.get("limits")) read_limits(Mapping(*limits), config.limits);
     if (const auto drain = top.get("drain")) read_drain(Mapping(*drain), config.drain);
 }

@@ -118,7 +118,13 @@ public:
                 fmt::format("matches the same requests as the route on line {}; merge them, or tell "
                             "them apart by path, host or methods",
                             *rival));
-        } else if (const auto [first, is_new] = names_.emplace(route.policy.name, line); !is_new) {
+        } else {
+            add_name(route, mapping, line);
+        }
+    }
+
+    void add_name(const Route& route, const Mapping& mapping, std::uint32_t line) {
+        if (const auto [first, is_new] = names_.emplace(route.policy.name, line); !is_new) {
             mapping.conflict(
                 {"name", "path", "host", "methods"},
                 fmt::format("the route on line {} has the same name; choose another", first->second));
@@ -145,7 +151,7 @@ private:
 
 }  // namespace
 
-std::vector<Route> read_routes(const Value& list, const Declared& declared) {
+std::vector<Route> read_routes(const Value& list, const Declared& declared, const Limits& limits) {
     std::vector<Route> routes;
     Claims claims;
     for (const Value& item : list.some_items()) {
@@ -163,7 +169,9 @@ std::vector<Route> read_routes(const Value& list, const Declared& declared) {
         }
         read_flag_rules(mapping, declared, route);
         read_durability(mapping, declared, route);
-        for (const std::string_view key : {"auth", "buffer"}) mapping.unsupported(key);
+        read_auth(mapping, declared, route);
+        if (route.auth) claims.add_name(*route.auth->route, mapping, item.line());
+        read_buffer(mapping, limits, route);
     }
     return routes;
 }

@@ -89,7 +89,7 @@ std::optional<UpstreamTls> read_upstream_tls(const Value& upstream, const std::o
 Discovery read_discovery(const Mapping& upstream, const std::vector<Listener>& listeners);
 
 // routes.cpp
-std::vector<Route> read_routes(const Value& list, const Declared& declared);
+std::vector<Route> read_routes(const Value& list, const Declared& declared, const Limits& limits);
 
 // fallback.cpp
 void read_fallback(const Mapping& owner, Route& route);
@@ -97,6 +97,11 @@ void read_flag_rules(const Mapping& owner, const Declared& declared, Route& rout
 
 // durable.cpp
 void read_durability(const Mapping& owner, const Declared& declared, Route& route);
+
+// guards.cpp
+void read_auth(const Mapping& owner, const Declared& declared, Route& route);
+void read_buffer(const Mapping& owner, const Limits& limits, Route& route);
+std::string usual_buffer_folder();
 
 // headers.cpp
 enum class Direction : std::uint8_t { request, response };
@@ -107,6 +112,7 @@ HeaderEdits read_header_edits(const Value& value, Direction direction);
 namespace parse {
 
 std::string token(std::string_view written);  // RFC 9110: the name of a header or a method
+std::string editable_name(std::string_view written);
 std::string header_value(std::string_view written);
 std::string host_header(std::string_view written);
 

@@ -6,7 +6,8 @@
 //
 // Any phase may end in an answer of the gateway's own. Every path ends in `finish`, exactly once, and no
 // member is touched after it. The request's side is in exchange_request.cpp, the attempts in
-// exchange_call.cpp, and the answer in exchange_reply.cpp. What an escort may do is in exchange_escort.cpp.
+// exchange_call.cpp, and the answer in exchange_reply.cpp. What an escort may do is in exchange_escort.cpp,
+// and authentication and buffering are in exchange_guards.cpp.
 
 #include <array>
 #include <memory>
@@ -37,6 +38,17 @@ public:
     void refuse(const Refused& refused, std::string_view detail = {});
     void answer(const Composer::Answer& answer, Outcome outcome);
 
+    // An escort may ask for this too, for a request with no route of its own. It then takes over afresh.
+    void authenticate(const ServedRoute& route);
+    // From the authentication check. After on_allowed, the rest of the request follows.
+    void on_allowed(const http::Head& request);
+    void on_denied(const KeptReply& reply);
+    void on_unchecked(const Refused& refused, std::string_view detail);
+
+    // From the request's buffer. The body follows on_buffered; it has no length if trailers follow it.
+    void on_buffered(std::optional<std::uint64_t> length);
+    void on_unbufferable(std::string_view detail);
+
     // From the attempts. After on_reply_end or on_failure the attempt is gone.
     void on_upstream_writable(Attempt& attempt);
     void on_interim(const http::Head& head);
@@ -51,7 +63,13 @@ private:
 
     // The request.
     void begin(http::ServerStream& caller, const PinnedGeneration& generation);
+    void identify();
     void redirect();
+    void admit();
+    // Each side of a conversation waits for the other, so neither can be buffered.
+    [[nodiscard]] bool may_buffer() const { return record_.route->guarded && !grpc_ && !request_->websocket; }
+    void buffer_request();
+    void buffer_response();
     void visit_cache();
     [[nodiscard]] const Switch* active_switch();
     void heed_flags();
@@ -103,6 +121,7 @@ private:
     bool is_errand_ = false;
     bool began_call_ = false;
     bool streaming_ = false;  // the call has been told so
+    bool buffering_ = false;  // none of the body comes until all of it has
     bool request_ended_ = false;
     bool owes_continue_ = false;
     bool resendable_ = false;  // `body_` holds all of the body so far
@@ -112,6 +131,7 @@ private:
     TimePoint waiting_since_ = never;  // on the request's body
     TimePoint stalled_since_ = never;  // since the upstream last took any of it
     TimePoint ends_by_ = never;        // when the caller has bounded the whole call
+    Duration authenticated_in_{};
     std::uint64_t received_bytes_ = 0;
     unsigned verdict_ = 0;  // the last reply's status, or what its gRPC status amounts to
     Provenance provenance_;

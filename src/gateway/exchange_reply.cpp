@@ -59,7 +59,7 @@ void Exchange::on_reply_body(Attempt& attempt, std::string_view bytes) {
 void Exchange::on_writable() {
     if (phase_ != Phase::relaying) return;
     for (Attempt* attempt : attempts_) {
-        if (attempt != nullptr) attempt->set_paused(false);
+        if (attempt != nullptr) attempt->set_paused(caller_->congested());
     }
     wait();
 }

@@ -41,7 +41,8 @@ void Exchange::begin(http::ServerStream& caller, const PinnedGeneration& generat
     generation_ = generation;
     phase_ = Phase::screening;
     escort_ = nullptr;
-    grpc_ = is_errand_ = began_call_ = streaming_ = false;
+    grpc_ = is_errand_ = began_call_ = streaming_ = buffering_ = false;
+    authenticated_in_ = {};
     waiting_since_ = stalled_since_ = ends_by_ = never;
     received_bytes_ = 0;
     record_ = {.arrived_at = now(), .client = caller.caller().address};
@@ -58,12 +59,8 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     request_.assign(head);
     record_.request = &*request_;
     grpc_ = grpc::is_call(head);
-    provenance_ = provenance_of(caller.caller(), *request_, generation->config().trusted_proxies);
-    record_.client = provenance_.client;
+    identify();
     if (provenance_.caller->redirect_port) return redirect();
-    const std::string& tenant_header = generation->config().tenant_header;
-    record_.tenant =
-        tenant_header.empty() ? record_.client : request_->fields.find(tenant_header).value_or("");
 
     if (generation->has_jobs() && head.target.starts_with(Registrar::jobs_path) && hand_over({})) return;
     const Router::Match match = generation->router().find(head);
@@ -78,7 +75,21 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     if (forwards_left(head) == 0) {
         return answer(shop_.composer.empty(head.method == "OPTIONS" ? 200 : 501), Outcome::refused);
     }
-    if (route.shelf) visit_cache();
+    if (route.guarded && route.config->auth) return authenticate(route);
+    admit();
+}
+
+void Exchange::identify() {
+    provenance_ = provenance_of(caller_->caller(), *request_, generation_->config().trusted_proxies);
+    record_.client = provenance_.client;
+    const std::string& tenant_header = generation_->config().tenant_header;
+    record_.tenant =
+        tenant_header.empty() ? record_.client : request_->fields.find(tenant_header).value_or("");
+}
+
+void Exchange::admit() {
+    if (may_buffer() && record_.route->config->buffer.response != 0) buffer_response();
+    if (record_.route->shelf) visit_cache();
     heed_flags();
 }
 
@@ -127,6 +138,7 @@ void Exchange::screen(const Leg& leg) {
     }
     const http::Head& head = *request_;
     owes_continue_ = head.has_body && head.fields.has(Token::expect);
+    if (head.has_body && may_buffer() && record_.route->config->buffer.request != 0) return buffer_request();
     if (head.content_length > small_body_bytes) return drive();
     // Without a body, the end comes next.
     if (head.has_body) wait();
@@ -143,6 +155,7 @@ std::optional<Refused> Exchange::begin_call(const Leg& leg, bool background) {
         .tenant = record_.tenant,
         .address = record_.client,
         .timeout = http::stated_timeout(head.fields),
+        .spent = authenticated_in_,
         .safe = head.is_safe(),
         .has_idempotency_key = !head.fields.find(Token::idempotency_key).value_or("").empty(),
         .already_retried =
@@ -154,7 +167,8 @@ std::optional<Refused> Exchange::begin_call(const Leg& leg, bool background) {
     if (!call_.begin(*leg.policy, request, now())) return call_.refused();
 
     if (const auto text = head.fields.find(Token::grpc_timeout)) {
-        if (const auto timeout = http::parse_grpc_timeout(*text)) ends_by_ = now() + *timeout;
+        if (const auto timeout = http::parse_grpc_timeout(*text))
+            ends_by_ = now() + *timeout - authenticated_in_;
     }
     phase_ = Phase::gathering;
     resendable_ = true;
@@ -217,7 +231,7 @@ void Exchange::wait() {
     TimePoint due = std::min(now() + record_.route->idle_timeout, ends_by_);
     const TimePoint lasting_at = record_.arrived_at + gathering_time;
     // A gRPC call that is not whole by the end of this turn is most likely a stream.
-    if (phase_ == Phase::gathering && !request_->content_length)
+    if (phase_ == Phase::gathering && !request_->content_length && !buffering_)
         due = std::min(due, grpc_ ? now() : lasting_at);
     if (phase_ == Phase::calling && !streaming_ && !request_->content_length) {
         now() < lasting_at ? void(due = std::min(due, lasting_at)) : become_stream();

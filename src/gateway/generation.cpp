@@ -11,12 +11,20 @@ bool reroutes(const config::FlagRule& rule) {
     return rule.action == config::FlagRule::Action::reroute;
 }
 
+std::vector<std::reference_wrapper<const config::Route>> all_routes(const config::Config& config) {
+    std::vector<std::reference_wrapper<const config::Route>> all(config.routes.begin(), config.routes.end());
+    for (const config::Route& route : config.routes) {
+        if (route.auth) all.emplace_back(*route.auth->route);
+    }
+    return all;
+}
+
 // Each route is followed by its detours; bind_routes counts on that order.
 PolicySettings policy_settings(const config::Config& config) {
     PolicySettings settings{.tenant_weights = config.tenant_weights, .budgets = config.budgets};
     settings.fleet = config.fleet;
     for (const config::Upstream& upstream : config.upstreams) settings.upstreams.push_back(upstream.policy);
-    for (const config::Route& route : config.routes) {
+    for (const config::Route& route : all_routes(config)) {
         settings.routes.push_back(route.policy);
         for (const config::FlagRule& rule : route.when_flag) {
             if (reroutes(rule)) settings.routes.emplace_back(route.policy).upstream = rule.upstream;
@@ -53,11 +61,18 @@ bool reshapes(const config::Route& route) {
            route.request_headers != config::HeaderEdits() || route.response_headers != config::HeaderEdits();
 }
 
+bool same_identities(const std::optional<config::Auth>& a, const std::optional<config::Auth>& b) {
+    if (!a || !b) return !a && !b;
+    return a->route->policy.upstream == b->route->policy.upstream && a->target == b->target &&
+           a->copy_headers == b->copy_headers;
+}
+
 // Whether a reply kept for one of them is what the other would have been given, for the same owner.
 bool same_replies(const config::Route& a, const config::Route& b) {
     return a.cached_fallback && b.cached_fallback && a.cached_fallback->per == b.cached_fallback->per &&
            a.policy.upstream == b.policy.upstream && a.strip_prefix == b.strip_prefix &&
-           a.add_prefix == b.add_prefix && a.request_headers == b.request_headers;
+           a.add_prefix == b.add_prefix && a.request_headers == b.request_headers &&
+           same_identities(a.auth, b.auth);
 }
 
 }  // namespace
@@ -72,6 +87,7 @@ Generation::Generation(config::Config config, const Surroundings& surroundings)
     if (previous != nullptr) number_ = previous->number_ + 1;
     unrouted_ =
         previous != nullptr ? previous->unrouted_ : std::make_shared<RouteStats>(surroundings.workers);
+    spill_counts_ = previous != nullptr ? previous->spill_counts_ : std::make_shared<SpillCounts>();
     bind_services(surroundings);
     bind_routes(surroundings);
     bind_tenants(surroundings);
@@ -103,7 +119,8 @@ void Generation::bind_routes(const Surroundings& surroundings) {
         return Leg{&policy_.route(next_policy++), found(services, upstream)};
     };
 
-    for (const config::Route& route : config_.routes) {
+    std::size_t next_auth_route = config_.routes.size();
+    for (const config::Route& route : all_routes(config_)) {
         const ServedRoute* before = found(earlier, route.policy.name);
         ServedRoute& served = routes_.emplace_back(ServedRoute{
             .config = &route,
@@ -114,6 +131,8 @@ void Generation::bind_routes(const Surroundings& surroundings) {
             .reshapes = reshapes(route),
             .durable = route.idempotency || route.jobs,
         });
+        served.guarded = route.auth || route.buffer.request != 0 || route.buffer.response != 0;
+        if (route.auth) served.auth_route = next_auth_route++;
         for (const config::FlagRule& rule : route.when_flag) {
             served.switches.push_back(
                 {&rule, surroundings.flags.at(rule.flag), reroutes(rule) ? leg_to(rule.upstream) : Leg()});

@@ -50,14 +50,22 @@ struct Switch {
     Leg detour;  // for a rule that reroutes
 };
 
+// Of the bodies that are buffered on disk, by all workers.
+struct SpillCounts {
+    std::atomic<std::uint64_t> bytes = 0;
+    std::atomic<std::uint64_t> failures = 0;
+};
+
 struct ServedRoute {
     const config::Route* config = nullptr;
     Leg leg;
     std::shared_ptr<RouteStats> stats;
     Duration idle_timeout{};
     std::uint64_t max_body_bytes = 0;
-    bool reshapes = false;  // it edits the target or some fields
-    bool durable = false;   // it has keyed writes or jobs
+    bool reshapes = false;       // it edits the target or some fields
+    bool durable = false;        // it has keyed writes or jobs
+    bool guarded = false;        // it authenticates, or buffers
+    std::size_t auth_route = 0;  // the index of the route that its checks run under
     std::vector<Switch> switches;
     std::shared_ptr<ReplyCache::Shelf> shelf;
 };
@@ -79,9 +87,11 @@ public:
     [[nodiscard]] const Policy& policy() const { return policy_; }
     [[nodiscard]] const Router& router() const { return router_; }
     [[nodiscard]] const std::vector<Service>& services() const { return services_; }
+    // Those of the configuration, in its order, then those of their authentication checks.
     [[nodiscard]] const std::vector<ServedRoute>& routes() const { return routes_; }
     [[nodiscard]] Registrar* registrar() const { return registrar_; }
     [[nodiscard]] bool has_jobs() const { return has_jobs_; }
+    [[nodiscard]] const std::shared_ptr<SpillCounts>& spill_counts() const { return spill_counts_; }
     [[nodiscard]] bool caches() const { return caches_; }
     [[nodiscard]] std::uint64_t number() const { return number_; }
 
@@ -109,6 +119,7 @@ private:
     std::shared_ptr<PerWorker<TenantSampler>> tenant_samplers_;
     Registrar* registrar_ = nullptr;
     bool has_jobs_ = false;
+    std::shared_ptr<SpillCounts> spill_counts_;
     bool caches_ = false;
     std::uint64_t number_ = 1;
 };

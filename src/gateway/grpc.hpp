@@ -13,6 +13,8 @@ namespace stopbank::gateway::grpc {
 inline constexpr std::string_view content_type = "application/grpc";
 inline constexpr std::string_view pushback = "grpc-retry-pushback-ms";
 inline constexpr std::string_view deadline_exceeded = "4";
+inline constexpr std::string_view permission_denied = "7";
+inline constexpr std::string_view unauthenticated = "16";
 
 inline bool is_call(const http::Head& request) {
     return request.method == "POST" &&

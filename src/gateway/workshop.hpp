@@ -13,6 +13,7 @@
 #include "gateway/generation.hpp"
 #include "gateway/origins.hpp"
 #include "gateway/record.hpp"
+#include "gateway/spill_file.hpp"
 #include "stopbank/lane.hpp"
 
 namespace stopbank::gateway {
@@ -49,7 +50,6 @@ private:
 
 struct Workshop {
     Workshop(std::size_t worker, ReplyCache& replies, AccessLog& access_log);
-    
 
     // Counts the request and logs it.
     void report(const Record& record, const Generation& generation);
@@ -62,6 +62,7 @@ struct Workshop {
     http::Client client{loop};
     Origins origins{loop, client};
     Composer composer;
+    SpillFile spill_file{loop};
     Spares<Attempt> attempts{*this};
     Spares<Exchange> exchanges{*this};
 

@@ -140,6 +140,7 @@ public:
     OwnedHead& operator=(const OwnedHead&) = delete;
 
     void assign(const Head& head);
+    void set_content_length(std::uint64_t length) { head_.content_length = length; }
     // Gives up the memory if an unusually large head has grown it.
     void trim();
 

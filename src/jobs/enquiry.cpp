@@ -13,6 +13,7 @@ constexpr std::string_view no_such_job = "there is no such job, or it is not you
 }  // namespace
 
 void Enquiry::screen(const gateway::Leg& /*leg*/) {
+    if (job_) return describe();
     if (!head().is_read()) return refuse(Refusal::bad_request, "a job's URL takes only GET");
     std::string_view rest = head().path().substr(gateway::Registrar::jobs_path.size());
     id_ = writes::from_hex(http::take_until(rest, '/')).value_or("");
@@ -39,22 +40,32 @@ bool Enquiry::is_owner_of(const store::JobView& job) const {
 }
 
 void Enquiry::on_found(const std::optional<store::JobView>& job) {
-    if (!job || !is_owner_of(*job)) return refuse(Refusal::no_route, no_such_job);
+    if (!job) return refuse(Refusal::no_route, no_such_job);
+    job_ = job;
+    for (const gateway::ServedRoute& route : generation_.routes()) {
+        if (route.config->policy.name == job->route) route_ = &route;
+    }
+    if (route_ == nullptr || !route_->config->auth) return describe();
+    // The fields that name the owner may be the authentication service's to give.
+    timer_.cancel();
+    exchange_->authenticate(*route_);
+}
+
+void Enquiry::describe() {
+    if (!is_owner_of(*job_)) return refuse(Refusal::no_route, no_such_job);
     writes::StoredReply reply;
     std::string description;
     if (wants_result_) {
-        reply = writes::unpack_reply(job->reply);
+        reply = writes::unpack_reply(job_->reply);
         if (!reply.whole) return refuse(Refusal::no_route, "the job has no result; its own URL says why");
     } else {
         reply.head = {.reason = "OK", .status = 200};
         reply.head.fields.add("Content-Type", "application/json");
-        if (shown_state(job->state) <= store::JobState::running) reply.head.fields.add("Retry-After", "1");
-        reply.body = description = describe_for_owner(*job);
+        if (shown_state(job_->state) <= store::JobState::running) reply.head.fields.add("Retry-After", "1");
+        reply.body = description = describe_for_owner(*job_);
     }
     // A page that could submit the job needs the same fields, such as those of CORS, to follow it.
-    for (const gateway::ServedRoute& route : generation_.routes()) {
-        if (route.config->policy.name == job->route) shop_.composer.dress(reply.head, route, std::nullopt);
-    }
+    if (route_ != nullptr) shop_.composer.dress(reply.head, *route_, std::nullopt);
     reply.head.fields.remove("Cache-Control");
     reply.head.fields.add("Cache-Control", "no-store");
     answer(reply.head, reply.body);

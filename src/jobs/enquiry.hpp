@@ -15,10 +15,13 @@ private:
     void screen(const gateway::Leg& leg) override;
     void on_request() override;
     void on_found(const std::optional<store::JobView>& job);
+    void describe();
     void on_time() override { refuse(Refusal::store_unavailable, "the store did not answer in time"); }
     [[nodiscard]] bool is_owner_of(const store::JobView& job) const;
 
     std::string id_;
+    std::optional<store::JobView> job_;
+    const gateway::ServedRoute* route_ = nullptr;  // the job's, if it still exists
     bool wants_result_ = false;
 };
 

@@ -52,7 +52,7 @@ bool Call::begin(const Route& named_route, const CallRequest& request, TimePoint
 
     const Duration given =
         std::min(settings.deadline, request.timeout.value_or(settings.deadline)) - settings.reserve;
-    progress_ = {.due = now + given,
+    progress_ = {.due = now + given - request.spent,
                  .given = given,
                  .address = request.address,
                  .stage = Stage::ready,
@@ -61,7 +61,7 @@ bool Call::begin(const Route& named_route, const CallRequest& request, TimePoint
                                (settings.upstream_deduplicates && request.has_idempotency_key),
                  .already_retried = request.already_retried};
 
-    if (given <= Duration::zero()) return stop(Refusal::deadline_exceeded, now);
+    if (given <= request.spent) return stop(Refusal::deadline_exceeded, now);
     if (!route().call_rates().empty() && !draw_tokens(false, now)) return false;
     if (route().upstream()->usable_endpoints() == 0) return stop(Refusal::no_endpoints, now);
     return route().breaker() == nullptr || pass_breaker(now);

@@ -72,7 +72,7 @@ void Intake::on_body(std::string_view bytes) {
 
 void Intake::on_end(const http::Fields& trailers) {
     whole_ = true;
-    gathering_took_ = now() - record_.arrived_at;
+    gathering_took_ = now() - began_at_;
     trailers_.assign({.fields = trailers});
     on_request();
 }

@@ -89,6 +89,7 @@ protected:
     const std::string certificate_;
     std::string body_;
     http::OwnedHead trailers_;
+    TimePoint began_at_ = now();  // after any authentication
     Duration gathering_took_{};
 
 private:

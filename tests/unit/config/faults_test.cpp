@@ -185,14 +185,6 @@ TEST(Faults, Values) {
     });
 }
 
-TEST(Faults, FeaturesOfLaterVersions) {
-    const std::string says = "not supported by this version";
-    expect_one_fault({
-        {on_route("auth: {}"), "8:5:", says},
-        {on_route("buffer: true"), "8:5:", says},
-    });
-}
-
 TEST(Faults, KeyedWritesAndJobs) {
     const auto stored = [](const std::string& keys) { return on_route(keys) + "store: s.db\n"; };
     expect_one_fault({
