@@ -1,6 +1,6 @@
 function(stopbank_warnings target)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-                           -Wno-sign-conversion -Wno-missing-field-initializers)
+                           -Wno-sign-conversion -Wno-missing-field-initializers -Wno-subobject-linkage)
     set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${STOPBANK_WERROR})
 endfunction()
 
