@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -176,6 +177,8 @@ struct EndpointSpec {
     std::string host;     // when not empty, the name that the instance expects to be called by
     std::uint32_t weight = 1;
     std::string name;  // that the address was looked up by, if any
+    // How the driver is to reach it. The policies only compare it: with another, it is another instance.
+    std::shared_ptr<const void> transport;
 
     auto operator<=>(const EndpointSpec&) const = default;
 };

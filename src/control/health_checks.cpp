@@ -42,6 +42,9 @@ public:
         if (stream_ != nullptr) stream_->reset();
     }
 
+    [[nodiscard]] bool is_of(const EndpointSpec& other) const {
+        return other.host == endpoint_.host && other.transport == endpoint_.transport;
+    }
     [[nodiscard]] std::optional<bool> healthy() const { return healthy_; }
 
 private:
@@ -133,7 +136,7 @@ void HealthChecks::set_endpoints(const std::vector<EndpointSpec>& endpoints) {
     auto earlier = std::exchange(watches_, {});
     Duration delay{};
     for (const EndpointSpec& endpoint : endpoints) {
-        if (auto kept = earlier.extract(endpoint.address)) {
+        if (auto kept = earlier.extract(endpoint.address); kept && kept.mapped()->is_of(endpoint)) {
             watches_.insert(std::move(kept));
         } else {
             watches_.try_emplace(endpoint.address, std::make_unique<Watch>(*this, endpoint, delay));

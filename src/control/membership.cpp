@@ -8,7 +8,12 @@ void Membership::configure(const gateway::Service& service) {
     name_ = service.config->policy.name;
     upstream_ = service.policy;
     configure_checks(service);
-    if (source_ != service.config->discovery) follow(service.config->discovery);
+    if (!transport_ || !transport_->same_protocols(*service.transport)) transport_ = service.transport;
+    if (source_ != service.config->discovery) {
+        follow(service.config->discovery);
+    } else if (answered_) {
+        set_endpoints(*endpoints_);
+    }
 }
 
 void Membership::follow(const config::Discovery& source) {
@@ -51,14 +56,17 @@ void Membership::on_listing(const discovery::Listing& listing) {
     if (!listing.endpoints) return;
     answered_ = true;
     confirmed_at_ = listing.confirmed_at;
-    if (endpoints_ != listing.endpoints) {
-        if (endpoints_)
-            log("upstream {}: the endpoints changed, and number {}", name_, listing.endpoints->size());
-        endpoints_ = listing.endpoints;
-        upstream_->set_endpoints(*listing.endpoints, net::read_clock());
-        if (checks_) checks_->set_endpoints(*listing.endpoints);
-    }
+    set_endpoints(*listing.endpoints);
     try_to_settle();
+}
+
+void Membership::set_endpoints(std::vector<EndpointSpec> endpoints) {
+    for (EndpointSpec& endpoint : endpoints) endpoint.transport = transport_;
+    if (endpoints_ == endpoints) return;
+    if (endpoints_) log("upstream {}: the endpoints changed, and number {}", name_, endpoints.size());
+    endpoints_ = endpoints;
+    if (checks_) checks_->set_endpoints(endpoints);
+    upstream_->set_endpoints(std::move(endpoints), net::read_clock());
 }
 
 void Membership::on_verdict(const std::string& address, std::string_view cause, bool first) {

@@ -36,6 +36,7 @@ private:
     void follow(const config::Discovery& source);
     void configure_checks(const gateway::Service& service);
     void on_listing(const discovery::Listing& listing);
+    void set_endpoints(std::vector<EndpointSpec> endpoints);
     void on_verdict(const std::string& address, std::string_view cause, bool first);
     void try_to_settle();
 
@@ -43,6 +44,7 @@ private:
     std::string name_;
     std::shared_ptr<Upstream> upstream_;
     std::optional<config::Discovery> source_;
+    std::shared_ptr<const http::Transport> transport_;  // replaced only when the protocols change
     std::uint64_t subscriptions_ = 0;  // tells the present source's listings from those of an earlier one
     std::optional<std::vector<EndpointSpec>> endpoints_;
     admin::DiscoveryView view_;

@@ -10,6 +10,8 @@ constexpr Duration sweep_interval = std::chrono::seconds(1);
 std::shared_ptr<http::Origin> new_origin(http::Client& client, const EndpointSpec& endpoint,
                                          http::Transport transport) {
     const auto address = net::Address::parse(endpoint.address).value_or(net::Address());
+    const auto* listed = static_cast<const http::Transport*>(endpoint.transport.get());
+    if (listed != nullptr && !listed->same_protocols(transport)) transport = *listed;
     if (transport.server_name.empty())
         transport.server_name = endpoint.name.empty() ? address.ip() : endpoint.name;
     if (transport.server_name.ends_with('.')) transport.server_name.pop_back();

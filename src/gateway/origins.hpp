@@ -9,6 +9,8 @@
 
 namespace stopbank::gateway {
 
+// An endpoint is spoken to in the protocols that it was listed for, even by a request from before or after a
+// reload that changed them. Within those, `transport` has the certificates that are current.
 std::shared_ptr<http::Origin> new_origin(http::Client& client, const EndpointSpec& endpoint,
                                          http::Transport transport);
 

@@ -40,7 +40,7 @@ void Http1ClientConnection::send_head(const Head& head) {
 
 void Http1ClientConnection::send_end(const Fields& trailers) {
     writer_.end(trailers);
-    request_ended_ = true;
+    request_ended_ = !writer_.owes_bytes();
     if (tunnel_) socket_.finish_writing();
 }
 
@@ -50,6 +50,7 @@ void Http1ClientConnection::set_paused(bool paused) {
 }
 
 std::size_t Http1ClientConnection::on_data(std::string_view data) {
+    if (data.empty()) return 0;
     if (listener_ == nullptr) close_if_idle();
     heard_ = true;
     std::string_view rest = data;

@@ -175,6 +175,7 @@ void Http1ServerConnection::send_body(std::string_view bytes) {
 }
 
 void Http1ServerConnection::send_end(const Fields& trailers) {
+    if (writer_.owes_bytes()) return reset();
     written_at_ = server_.loop_.now();
     writer_.end(trailers);
     listener_ = nullptr;
@@ -229,7 +230,9 @@ void Http1ServerConnection::on_hangup(bool reset) {
     if (reset) return close();
     hung_up_ = true;
     if (state_ != State::serving) return;
-    responding_ ? wait(State::serving, silence_after_hangup) : writer_.open_response();
+    if (!responding_) return writer_.open_response();
+    // A tunnel passes the end of its input on, and the other side decides.
+    if (request_ended_ && !tunnel_) wait(State::serving, silence_after_hangup);
 }
 
 void Http1ServerConnection::on_writable() {
@@ -241,12 +244,16 @@ void Http1ServerConnection::on_writable() {
 
 void Http1ServerConnection::on_timer() {
     if (state_ == State::reading_head) return on_fault(slow_head);
-    // The caller is taking a response, and has until the idle timeout after the last was written.
-    const TimePoint patience_ends =
-        written_at_ + (has_served_ && socket_->congested() ? server_.limits.idle_timeout
-                       : state_ == State::serving          ? silence_after_hangup
-                                                           : Duration::zero());
-    server_.loop_.now() < patience_ends ? timer_.set(patience_ends) : close();
+    const TimePoint now = server_.loop_.now();
+    // While input may still come, a close would answer it with a reset, and what the kernel holds would be
+    // lost.
+    const bool at_risk = state_ == State::closing && !input_ended_ && socket_->has_undelivered();
+    const bool delivering = has_served_ && (socket_->congested() || at_risk);
+    const Duration patience = delivering                 ? server_.limits.idle_timeout
+                              : state_ == State::serving ? silence_after_hangup
+                                                         : Duration::zero();
+    now < written_at_ + patience ? timer_.set(std::min(written_at_ + patience, now + Server::settled_after))
+                                 : close();
 }
 
 void Http1ServerConnection::drain() {

@@ -54,6 +54,7 @@ private:
 }  // namespace
 
 void Http1Writer::request_head(const Head& head) {
+    owed_ = head.content_length.value_or(0);
     framing_ = head.content_length ? Framing::length : head.has_body ? Framing::chunked : Framing::none;
     Lines lines(socket_, head.fields, head.method.size() + head.target.size() + head.authority.size());
     lines << head.method << " " << head.target << " HTTP/1.1\r\nHost: " << head.authority << "\r\n"
@@ -68,6 +69,7 @@ void Http1Writer::request_head(const Head& head) {
 
 void Http1Writer::response_head(const Head& head, Framing framing, std::string_view connection) {
     framing_ = framing;
+    owed_ = head.content_length.value_or(0);
     Lines lines(socket_, head.fields, head.reason.size());
     if (!std::exchange(opened_, false)) lines << response_opening;
     lines << head.status << " " << head.reason << "\r\n" << head.fields;
@@ -86,6 +88,7 @@ void Http1Writer::open_response() {
 
 void Http1Writer::body(std::string_view bytes) {
     if (bytes.empty() || framing_ == Framing::none || framing_ == Framing::empty) return;
+    owed_ -= bytes.size();
     if (framing_ != Framing::chunked) return socket_.write({bytes});
     socket_.write({Digits(bytes.size(), 16).followed_by("\r\n").view(), bytes, "\r\n"});
 }

@@ -36,10 +36,14 @@ public:
     void body(std::string_view bytes);
     void end(const Fields& trailers);
 
+    // Whether less has been written than the stated length, so that the next message would be taken for the
+    // rest.
+    [[nodiscard]] bool owes_bytes() const { return framing_ == Framing::length && owed_ != 0; }
     [[nodiscard]] Framing framing() const { return framing_; }
 
 private:
     net::Socket& socket_;
+    std::uint64_t owed_ = 0;
     Framing framing_ = Framing::none;
     bool opened_ = false;
 };

@@ -11,8 +11,10 @@ namespace {
 
 // About one default window: enough to keep the peer busy while the next piece is fetched.
 constexpr std::size_t backed_up_bytes = std::size_t{64} << 10U;
-// A stream starts with the default window, so that waiting ones hold little. This is for those that flow.
-constexpr std::uint64_t flowing_after_bytes = std::uint64_t{32} << 10U;
+// A stream starts with the default window, so that waiting ones hold little. A few on each connection get a
+// wider one, once they have passed more than is ever taken without being sent on.
+constexpr std::uint64_t flowing_after_bytes = std::uint64_t{256} << 10U;
+constexpr std::uint32_t most_wide_windows = 16;
 constexpr std::int32_t flowing_window = 1 << 20;
 
 // A block of fields as nghttp2 takes it. nghttp2 copies the bytes, and puts the names in lower case.
@@ -189,9 +191,11 @@ void Http2Channel::deliver_held() {
 void Http2Channel::acknowledge(std::size_t count) {
     if (input_ended_ || stream_closed_) return;
     nghttp2_session_consume_stream(session_.library(), stream_, count);
-    const bool was_flowing = delivered_bytes_ >= flowing_after_bytes;
     delivered_bytes_ += count;
-    if (!was_flowing && delivered_bytes_ >= flowing_after_bytes && listener != nullptr) {
+    if (!wide_ && delivered_bytes_ >= flowing_after_bytes && listener != nullptr &&
+        session_.wide_windows_ < most_wide_windows) {
+        wide_ = true;
+        ++session_.wide_windows_;
         nghttp2_session_set_local_window_size(session_.library(), NGHTTP2_FLAG_NONE, stream_, flowing_window);
     }
 }

@@ -56,6 +56,7 @@ private:
     void wake_output();
 
     bool paused_ = false;
+    bool wide_ = false;  // its window has been widened
     bool has_output_ = false;
     bool output_deferred_ = false;
     bool awaited_ = false;  // the listener may have seen it congested

@@ -8,8 +8,6 @@
 namespace stopbank::http {
 namespace {
 
-// Assumed of a server until it says; the standard asks for no fewer.
-constexpr std::uint32_t usual_streams = 100;
 // However many the server allows, so that one broken connection takes only so much with it.
 constexpr std::uint32_t most_streams = 1000;
 constexpr Duration ping_time = std::chrono::seconds(5);
@@ -35,6 +33,8 @@ public:
     }
     void send_end(const Fields& trailers) override { submit_end(trailers); }
     void reset() override {
+        // A connection that is slow to be made may never be, so no more calls wait for it.
+        if (!connection_.ready_) connection_.retire();
         if (sent_at_ != never && connection_.heard_at_ <= sent_at_) connection_.doubt();
         submit_reset(NGHTTP2_CANCEL);
         release();
@@ -84,10 +84,12 @@ Http2ClientConnection::Http2ClientConnection(std::shared_ptr<Origin> origin)
 
 bool Http2ClientConnection::has_room(Reuse reuse) const {
     if (reuse == Reuse::none && has_served_) return false;
-    const std::uint32_t allowed =
-        ready_ ? nghttp2_session_get_remote_settings(library(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS)
-               : usual_streams;
-    return channel_count_ < std::clamp(allowed, 1U, most_streams);
+    return channel_count_ < (ready_ ? stream_limit() : origin_->stream_limit_);
+}
+
+std::uint32_t Http2ClientConnection::stream_limit() const {
+    return std::clamp(nghttp2_session_get_remote_settings(library(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS),
+                      1U, most_streams);
 }
 
 Stream& Http2ClientConnection::begin(Stream::Listener& listener, Duration keep_alive) {
@@ -101,12 +103,16 @@ Stream& Http2ClientConnection::begin(Stream::Listener& listener, Duration keep_a
 }
 
 void Http2ClientConnection::on_settings() {
+    origin_->stream_limit_ = stream_limit();
     if (std::exchange(ready_, true)) return;
     // A listener may end its own call or start others. Those that end stay in memory until the turn is over.
     std::vector<Http2Channel*> waiting;
     for (Http2Channel& channel : channels_) waiting.push_back(&channel);
-    for (const Http2Channel* channel : waiting) {
-        if (channel->listener != nullptr) channel->listener->on_writable();
+    for (std::uint32_t started = 0; Http2Channel * channel : waiting) {
+        if (channel->listener == nullptr) continue;
+        // Those beyond the limit would wait unseen, and yet count as sent.
+        started++ < stream_limit() ? channel->listener->on_writable()
+                                   : channel->release()->on_broken(Breakage::refused);
     }
 }
 

@@ -31,6 +31,7 @@ private:
     void on_settings() override;
     void on_goaway() override { retire(); }
     void on_closed(int error) override;
+    [[nodiscard]] std::uint32_t stream_limit() const;
     void on_timer();
     void doubt();
     void leave_if_unheeded();

@@ -56,7 +56,7 @@ Http2ServerConnection::Http2ServerConnection(Server& server, std::unique_ptr<net
                   [this] {
                       if (block_begun_at_ != never) shut(ETIMEDOUT);
                   }),
-      goodbye_timer_(loop_, [this] { finished_ ? shut(0) : say_goodbye(); }) {
+      goodbye_timer_(loop_, [this] { finished_ ? close_when_delivered() : say_goodbye(); }) {
     timer_.set(loop_.now() + server.limits.keep_alive);
     if (server.draining_) drain();
 }
@@ -124,6 +124,11 @@ void Http2ServerConnection::on_finished() {
     if (std::exchange(finished_, true)) return;
     socket_->finish_writing();
     goodbye_timer_.set(loop_.now() + server_.lingering_time());
+}
+
+void Http2ServerConnection::close_when_delivered() {
+    const bool patient = loop_.now() < moved_at_ + server_.limits.idle_timeout;
+    patient && socket_->has_undelivered() ? goodbye_timer_.set(loop_.now() + Server::settled_after) : shut(0);
 }
 
 bool Http2ServerConnection::close_if_idle() {

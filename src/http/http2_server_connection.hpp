@@ -30,6 +30,7 @@ private:
     void on_closed(int error) override;
     void on_timer();
     void say_goodbye();
+    void close_when_delivered();
 
     Server& server_;
     Caller caller_;

@@ -240,6 +240,7 @@ void Http2Session::remove(Http2Channel& channel) {
     if (!channel.is_linked()) return;
     channel.unlink();
     --channel_count_;
+    if (channel.wide_) --wide_windows_;
     loop_.retire(std::unique_ptr<Http2Channel>(&channel));
     send_soon();
 }

@@ -90,6 +90,7 @@ private:
     [[nodiscard]] Http2Channel* channel(std::int32_t stream) const;
 
     Settings settings_;
+    std::uint32_t wide_windows_ = 0;
     std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> library_;
     std::vector<std::int32_t> resumed_;  // streams with input to deliver
 

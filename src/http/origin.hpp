@@ -55,6 +55,10 @@ struct Transport {
     bool http2 = false;
     std::shared_ptr<const net::TlsContext> tls;
     std::string server_name;  // which its certificate must bear
+
+    [[nodiscard]] bool same_protocols(const Transport& other) const {
+        return http2 == other.http2 && !tls == !other.tls;
+    }
 };
 
 // One server, and the connections to it that can take a request. Its connections keep it alive.
@@ -88,6 +92,7 @@ private:
     Client& client_;
     Pool idle_;  // HTTP/1.1. Last in, first out, so that connections beyond the need grow old and close
     Pool multiplexed_;
+    std::uint32_t stream_limit_ = 100;  // as the server last stated it; until then, the least that is usual
     bool retired_ = false;
     Transport transport_;
     net::TlsTicket ticket_;

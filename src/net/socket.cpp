@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -215,6 +216,11 @@ void Socket::offer(std::string_view data) {
 void Socket::end_input(int error) {
     input_ended_ = true;
     listener_->on_end_of_input(error);
+}
+
+bool Socket::has_undelivered() const {
+    int queued = 0;
+    return blocked_ || (ioctl(descriptor_.get(), TIOCOUTQ, &queued) == 0 && queued > 0);
 }
 
 bool Socket::has_news() const {

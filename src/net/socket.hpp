@@ -54,6 +54,8 @@ public:
     // The connection is not yet established, or the kernel takes no more. Writers should wait for
     // on_writable.
     [[nodiscard]] bool congested() const { return blocked_ || shaking_hands_; }
+    // Whether any of what was written, here or in the kernel, has yet to reach the peer.
+    [[nodiscard]] bool has_undelivered() const;
     // Sends the end of the stream once everything written has gone.
     void finish_writing();
 

@@ -82,8 +82,9 @@ void EndpointPool::set_endpoints(std::vector<EndpointSpec> specs, TimePoint now)
         if (!fresh) continue;
         std::shared_ptr<Instance>& instance = place->second;
         const std::uint32_t weight = spec.weight;
-        if (const auto old = before.find(spec.address);
-            old != before.end() && old->second->spec().host == spec.host) {
+        if (const auto old = before.find(spec.address); old != before.end() &&
+                                                        old->second->spec().host == spec.host &&
+                                                        old->second->spec().transport == spec.transport) {
             instance = std::move(before.extract(old).mapped());
         } else {
             instance = std::make_shared<Instance>(std::move(spec));
