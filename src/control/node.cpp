@@ -168,7 +168,8 @@ void Node::reload_now(Done done) {
 
 void Node::shut_down() {
     loop_.post([this] {
-        if (accept_until_ != never) return loop_.stop();
+        if (std::exchange(asked_to_stop_, true)) return loop_.stop();
+        if (accept_until_ != never) return;
         log("draining");
         begin_draining(in_force_.generation ? in_force_.generation->config().drain.delay : Duration::zero());
     });
@@ -184,6 +185,7 @@ void Node::on_succeeded() {
 
 void Node::begin_draining(Duration delay) {
     staged_until_ = never;
+    for (const Done& done : std::exchange(awaiting_reload_, {})) done("the gateway is shutting down");
     accept_until_ = loop_.now() + delay;
     continue_draining();
 }

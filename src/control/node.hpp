@@ -88,7 +88,8 @@ private:
     TimePoint staged_until_ = never;
     net::Timer stage_timer_;
     std::uint64_t refused_reloads_ = 0;
-    bool been_ready_ = false;         // as of the last reload
+    bool been_ready_ = false;  // as of the last reload
+    bool asked_to_stop_ = false;
     TimePoint accept_until_ = never;  // set once the node drains
     TimePoint finish_by_ = never;     // set once it has stopped accepting
     net::Timer drain_timer_;

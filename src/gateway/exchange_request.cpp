@@ -276,14 +276,19 @@ void Exchange::excuse_wait() {
 }
 
 void Exchange::on_timer() {
-    if (phase_ == Phase::relaying) return grpc_ && now() >= ends_by_ ? end_overdue_call() : break_off();
-    // The call's clock stops for the body. The caller's does not.
-    if (now() >= ends_by_ && (waiting_since_ != never || call_.wake_at() > now())) {
-        stop_call();
-        return refuse({.reason = call_.refused().reason, .timed_out = true});
-    }
+    const bool overdue = now() >= ends_by_;
+    if (phase_ == Phase::relaying)
+        return grpc_ && overdue && request_->accepts_trailers ? end_overdue_call() : break_off();
     const bool stalled = waiting_since_ != never && now() - waiting_since_ >= record_.route->idle_timeout;
-    stalled ? refuse({Refusal::request_timeout}) : drive();
+    // The call's clock stops for the body. The caller's does not.
+    const bool cut_off = overdue && (waiting_since_ != never || call_.wake_at() > now());
+    if (!cut_off && !stalled) return drive();
+    stop_call();
+    // The upstream may have had all that it needed, although the request never ended.
+    const Refusal reason = call_.refused().reason;
+    const bool doubtful =
+        reason == Refusal::outcome_unknown && (grpc_ || request_->content_length == received_bytes_);
+    refuse({.reason = cut_off || doubtful ? reason : Refusal::request_timeout, .timed_out = true});
 }
 
 }  // namespace stopbank::gateway
