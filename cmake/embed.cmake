@@ -16,7 +16,7 @@ endforeach()
 
 file(WRITE "${OUTPUT}" "#include \"admin/assets.hpp\"
 using namespace std::string_view_literals;
-constexpr stopbank::admin::Asset all[] = {
+constexpr stopbank::admin::Asset embedded_files[] = {
 ${entries}};
-std::span<const stopbank::admin::Asset> stopbank::admin::assets() { return all; }
+std::span<const stopbank::admin::Asset> stopbank::admin::assets() { return embedded_files; }
 ")
