@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -76,7 +77,9 @@ def h2load(site: Site, seconds: int) -> list[int]:
 
 def measure(case: Case, contestant: Contestant, site: Site, seconds: int) -> Cost:
     plain = case.protocols == Protocols()
-    load = partial(wrk, case) if plain else h2load
+    load: Callable[[Site, int], list[int]] = h2load
+    if plain:
+        load = partial(wrk, case)
     with running(contestant.command(site), cores()[0], site.port) as pid:
         load(site, WARM_UP_SECONDS)
         before = cpu_seconds(pid)

@@ -140,9 +140,14 @@ void Rig::reload() {
 Caller& Rig::call(Ask ask) {
     Caller& caller = callers_.emplace_back(*this, std::move(ask));
     const Ask& asked = caller.ask;
-    const CallRequest request{
-        asked.tenant,          asked.address, asked.timeout,   asked.safe, asked.has_idempotency_key,
-        asked.already_retried, asked.bytes,   asked.background};
+    const CallRequest request{.tenant = asked.tenant,
+                              .address = asked.address,
+                              .timeout = asked.timeout,
+                              .safe = asked.safe,
+                              .has_idempotency_key = asked.has_idempotency_key,
+                              .already_retried = asked.already_retried,
+                              .bytes = asked.bytes,
+                              .background = asked.background};
     if (caller.call.begin(policy->route(asked.route), request, now)) {
         active_.push_back(&caller);
         caller.on_call_ready();
