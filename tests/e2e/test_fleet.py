@@ -103,8 +103,9 @@ def test_full_a_silent_replica_keeps_its_share_and_then_an_equal_one(fleet, upst
         fleet.press([fleet.restart(0)], 10)
     eventually(lambda: states(others[0]) == sorted((f"r{n}", "serving") for n in range(SIZE)))
     eventually(lambda: sum(replica.upstream()["slots"] for replica in fleet.replicas) == MAX)
+    eventually(lambda: service.peak >= MAX)
     print(f"\n{fault}: peak {service.peak}")
-    assert service.peak <= MAX
+    assert service.peak == MAX
 
 
 def test_full_a_rolling_restart_and_a_store_restart_keep_the_bound(fleet, upstream, postgres):
@@ -148,7 +149,8 @@ def test_full_a_rate_follows_skewed_traffic(fleet, upstream, per):
     times = [request.at - began for request in service.requests if request.target == "/"]
     assert all(count <= rate * at + burst for count, at in enumerate(sorted(times), 1))
     passed = sum(at <= seconds for at in times)
-    print(f"\nper {per}: {passed} passed in {seconds} s at {rate}/s with a burst of {burst}")
+    offered = sum(replica.route()["requests"] for replica in fleet.replicas)
+    print(f"\nper {per}: {passed} of {offered} passed in {seconds} s at {rate}/s with a burst of {burst}")
     assert passed >= (0.95 if FULL else 0.5) * rate * seconds
 
 
