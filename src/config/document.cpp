@@ -190,7 +190,7 @@ private:
 
 }  // namespace
 
-Document::Document(std::string_view bytes, Faults& faults) {
+Document::Document(std::string_view bytes, Faults& faults, const Language& language) {
     const std::string text = decode(bytes, faults);
     // yaml-cpp lets an unclosed quote swallow the rest of the file, unless the file ends in mid-line.
     std::istringstream input(text + "#");
@@ -200,11 +200,13 @@ Document::Document(std::string_view bytes, Faults& faults) {
         while (parser.HandleNextDocument(builder)) {
         }
     } catch (const YAML::Exception& error) {
-        stop_at_syntax_error(
-            text, {error.msg, position_of(error.mark), builder.last_read(), builder.innermost()}, faults);
+        stop_at_syntax_error(text,
+                             {error.msg, position_of(error.mark), builder.last_read(), builder.innermost()},
+                             language.known(), faults);
     }
     root_ = builder.root();
-    if (root_ == nullptr) faults.stop({}, "the file is empty; it needs listen, upstreams and routes");
+    if (root_ == nullptr)
+        faults.stop({}, "the file is empty; it needs " + std::string(language.required_keys));
 }
 
 }  // namespace stopbank::config

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "config/faults.hpp"
+#include "config/schema.hpp"
 
 namespace stopbank::config {
 
@@ -33,7 +34,7 @@ struct Node {
 class Document {
 public:
     // Throws Invalid when the bytes are not one YAML document. Lesser faults are only added to `faults`.
-    Document(std::string_view bytes, Faults& faults);
+    Document(std::string_view bytes, Faults& faults, const Language& language = {});
 
     [[nodiscard]] const Node& root() const { return *root_; }
 

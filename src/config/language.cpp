@@ -13,7 +13,7 @@ Schema survey(const ReadRoot& read) {
 void read_document(std::string_view bytes, const std::filesystem::path& file, const Language& language,
                    const ReadRoot& read) {
     Faults faults(file.string());
-    const Document document(bytes, faults);
+    const Document document(bytes, faults, language);
     Reading reading{faults, Surroundings(std::filesystem::absolute(file).parent_path().string()), nullptr,
                     language};
     read(Value(reading, &document.root()));

@@ -23,13 +23,6 @@
 
 namespace stopbank::config {
 
-// A kind of file, as one command reads it.
-struct Language {
-    const Schema& (*known)() = schema;
-    // Whether the command has no use for the values at a place, so that a bad or missing one is no fault.
-    bool (*unused)(std::string_view place) = nullptr;
-};
-
 struct Reading {
     Faults& faults;
     Surroundings surroundings;

@@ -45,6 +45,14 @@ private:
 // What the loader knows.
 const Schema& schema();
 
+// A kind of file, as one command reads it.
+struct Language {
+    const Schema& (*known)() = schema;
+    std::string_view required_keys = "listen, upstreams and routes";
+    // Whether the command has no use for the values at a place, so that a bad or missing one is no fault.
+    bool (*unused)(std::string_view place) = nullptr;
+};
+
 std::string join_path(std::string_view parent, std::string_view key);
 // The first few, with commas between them.
 std::string list_of(const std::vector<std::string_view>& words);

@@ -40,12 +40,12 @@ void comment_out_tabbed_blanks(std::string& text) {
 }
 
 // A key that has lost its colon, or the space after it.
-std::size_t key_without_colon(std::string_view line) {
+std::size_t key_without_colon(std::string_view line, const Schema& known) {
     const std::size_t start = line.find_first_not_of("- ");
     if (start == std::string_view::npos || contains(line, ": ") || line.ends_with(':'))
         return std::string_view::npos;
     const std::size_t end = line.find_first_of(":= ", start);
-    return end != std::string_view::npos && schema().knows(line.substr(start, end - start))
+    return end != std::string_view::npos && known.knows(line.substr(start, end - start))
                ? start
                : std::string_view::npos;
 }
@@ -143,7 +143,8 @@ std::string decode(std::string_view bytes, Faults& faults) {
     return text;
 }
 
-void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Faults& faults) {
+void stop_at_syntax_error(std::string_view text, const SyntaxError& error, const Schema& known,
+                          Faults& faults) {
     const std::vector<std::string_view> lines = split(text, '\n');
     const std::size_t last_line = std::min<std::size_t>(error.at.line, lines.size());
     // The cause lies between what was understood and where the parser gave up.
@@ -172,7 +173,8 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Fault
                                          ? "this \"{\" is not closed; look for a missing \"}\" or comma"
                                          : "this \"[\" is not closed; look for a missing \"]\" or comma");
     }
-    blame(key_without_colon, "expected \"KEY: VALUE\"; put a colon and a space after the key");
+    blame([&](std::string_view line) { return key_without_colon(line, known); },
+          "expected \"KEY: VALUE\"; put a colon and a space after the key");
     faults.stop(error.at, std::string(advice(error.message)));
 }
 

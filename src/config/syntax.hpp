@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "config/faults.hpp"
+#include "config/schema.hpp"
 
 namespace stopbank::config {
 
@@ -27,6 +28,7 @@ struct SyntaxError {
     Position innermost;  // the list or mapping that was being read
 };
 
-[[noreturn]] void stop_at_syntax_error(std::string_view text, const SyntaxError& error, Faults& faults);
+[[noreturn]] void stop_at_syntax_error(std::string_view text, const SyntaxError& error, const Schema& known,
+                                       Faults& faults);
 
 }  // namespace stopbank::config
