@@ -47,8 +47,10 @@ target_sources(stopbank_admin PRIVATE assets.cpp)
 stopbank_component(control stopbank_fleet stopbank_admin stopbank_discovery stopbank_store)
 stopbank_component(demo stopbank_control)
 
+stopbank_component(forecast stopbank_plan stopbank_jobs)
+
 find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(stopbank ${cli_sources})
-target_link_libraries(stopbank PRIVATE stopbank_control stopbank_demo Boost::url CLI11::CLI11)
+target_link_libraries(stopbank PRIVATE stopbank_control stopbank_demo stopbank_forecast Boost::url CLI11::CLI11)
 stopbank_warnings(stopbank)

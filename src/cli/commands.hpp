@@ -16,7 +16,6 @@ struct RunArguments {
 };
 
 int run(const RunArguments& arguments);
-int check(const std::string& file);
 
 struct AdminArguments {
     std::string address = "127.0.0.1:9901";

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/forecast.hpp"
 #include "cli/records.hpp"
 #include "demo/demo.hpp"
 
@@ -51,6 +52,33 @@ struct Grammar {
         CLI::App& command = *app.add_subcommand("check", "Report every fault in a configuration");
         command.add_option("FILE", *file, "The configuration")->required();
         command.callback([this, file] { exit_status = check(*file); });
+    }
+
+    void add_plan() {
+        CLI::App& plan = *app.add_subcommand("plan", "Do capacity arithmetic, and show the working");
+        plan.require_subcommand(1);
+        for (const forecast::Calculation& calculation : forecast::calculations()) {
+            const auto inputs = std::make_shared<forecast::Calculation::Inputs>();
+            CLI::App& command = *plan.add_subcommand(calculation.name, calculation.help);
+            for (const auto& [name, type, help, required] : calculation.options)
+                command.add_option(name, (*inputs)[name], help)->type_name(type)->required(required);
+            const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
+            command.callback(
+                [&calculation, inputs, json] { calculate(calculation, *inputs, !json->empty()); });
+        }
+    }
+
+    void add_simulate() {
+        const auto arguments = std::make_shared<SimulateArguments>();
+        CLI::App& command =
+            *app.add_subcommand("simulate", "Run a configuration against a scenario, in virtual time");
+        command.add_option("FILE", arguments->file, "The configuration")->required();
+        command.add_option("SCENARIO", arguments->scenario, "Its traffic, services and faults")->required();
+        command.add_option("--report", arguments->report, "Also write a page with charts")
+            ->type_name("OUT.html");
+        command.add_option("--seed", arguments->seed, "One seed repeats one run exactly (1)")->type_name("N");
+        command.add_flag("--json", arguments->json, "Print JSON");
+        command.callback([this, arguments] { exit_status = simulate(*arguments); });
     }
 
     void add_demo() {
@@ -147,6 +175,8 @@ struct Grammar {
         app.require_subcommand(0, 1);
         add_run();
         add_check();
+        add_plan();
+        add_simulate();
         add_demo();
         add_admin_command("status", "Show what a running gateway is doing", status);
         add_flags();

@@ -3,8 +3,6 @@
 #include <csignal>
 #include <thread>
 
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "control/node.hpp"
 
@@ -43,16 +41,6 @@ int run(const RunArguments& arguments) {
         }
     });
     node.run();
-    return 0;
-}
-
-int check(const std::string& file) {
-    const config::Config config = config::load_file(file);
-    const auto counted = [](std::size_t count, std::string_view noun) {
-        return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-    };
-    fmt::print("{}: ok ({}, {})\n", file, counted(config.routes.size(), "route"),
-               counted(config.upstreams.size(), "upstream"));
     return 0;
 }
 
