@@ -134,16 +134,23 @@ Search::Verdict Search::take(const Window& window, const Present& present, Basel
     if (first_ && raised) {
         flood_ = may_repeat_ = baseline.is_flood(evidence_);
         const bool queueing = grave || proven || flood_ || (!was_silent_ && evidence_.trend.suggests_queue());
-        // Queues come and go by chance in a busy service. Holding the excess here is enough for those.
-        const bool lasting = grave || window.shed > 0 || present.demand > (flood_ ? 1.25 : 2) * limit_ ||
-                             evidence_.turnovers() > 32;
-        if (queueing && !lasting) return Verdict::waiting;
+        if (queueing && !grave && !is_lasting(window, present, baseline)) return Verdict::waiting;
         overloaded_ = proven || flood_;
         downward_ = queueing;
         if (queueing || !was_silent_) return step_from_alarm(window, baseline);
     }
     first_ = false;
     return step(measure(window, baseline), baseline);
+}
+
+// Queues come and go by chance in a busy service, the more so the wider its spread. Holding the excess here
+// is enough for those.
+bool Search::is_lasting(const Window& window, const Present& present, const Baseline& baseline) const {
+    if (window.shed > 0 || evidence_.turnovers() > 128) return true;
+    if (flood_ || !baseline.trusted) return present.demand > 1.25 * limit_;
+    const double by_chance = baseline.turnover() * (1 + 8 * baseline.spread * baseline.spread);
+    const double patience = std::min(by_chance, baseline.deadline / 8);
+    return present.demand > limit_ + std::max(limit_ / 2, patience * baseline.arrival_rate());
 }
 
 // Nothing comes back in time, so there is nothing to measure until the service has cleared its backlog.
@@ -201,10 +208,13 @@ Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline
     const std::optional<Measurement> alarm = std::exchange(alarm_, std::nullopt);
     if (alarm && !knee_.floor_known && !flood_ && (baseline.trusted || !overloaded_)) {
         // Did latency follow the limit? The alarm's is on the low side, as its slowest calls had yet to end.
-        downward_ = overloaded_ = latest.stretch < 0.85 * alarm->stretch
-                                      ? has_cut_
-                                      : !has_cut_ && latest.stretch > 1.5 * alarm->stretch;
-        if (!downward_) limit_ = std::max(limit_, alarm->in_flight);
+        downward_ = overloaded_ =
+            has_cut_ ? latest.stretch < std::max(0.7 * alarm->stretch, 2.2 * baseline.stretch)
+                     : latest.stretch > 1.5 * alarm->stretch;
+        if (has_cut_ && !downward_) {
+            limit_ = std::max(limit_ + 1, alarm->in_flight);
+            return Verdict::stepped;
+        }
     }
 
     const bool ceiling_known = knee_.full_at > 0;
@@ -226,8 +236,8 @@ Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline
 
 // No further than would leave calls time to finish if the service is full already, and less if it seems so.
 void Search::leap(const Measurement& latest, const Baseline& baseline) {
-    const bool room_shown = !overloaded_ && (was_silent_ || knee_.floor_seen);
-    const double wanted = room_shown ? bold_leap : overloaded_ ? cautious_leap : 2;
+    const int boldness = leaps_++ + (overloaded_ ? 0 : was_silent_ || knee_.floor_seen ? 2 : 1);
+    const double wanted = boldness == 0 ? cautious_leap : boldness == 1 ? 2 : bold_leap;
     const double safe = 0.85 * baseline.deadline / (knee_.stretch * baseline.turnover_work);
     const double ease = std::min(1.0, knee_.stretch * latest.doubt / latest.stretch);
     const double factor = std::clamp(safe, cautious_leap, wanted) * std::pow(ease, 3);

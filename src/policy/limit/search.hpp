@@ -43,6 +43,8 @@ private:
 
     [[nodiscard]] bool proves_queue(const Window& window, const Baseline& baseline) const;
     [[nodiscard]] bool was_stall(const Window& window) const;
+    [[nodiscard]] bool is_lasting(const Window& window, const Present& present,
+                                  const Baseline& baseline) const;
     Verdict retreat(const Window& window, const Baseline& baseline);
     Verdict take_slack(const Window& window, Baseline& baseline);
     Verdict step_from_alarm(const Window& window, const Baseline& baseline);
@@ -58,6 +60,7 @@ private:
     Window slack_;        // since the limit last held anyone back
     double silence_ = 0;  // how far into the first window there were no replies
     int steps_ = 0;
+    int leaps_ = 0;
     bool first_ = false;  // the limit is still that of the alarm
     bool downward_ = false;
     bool overloaded_ = false;

@@ -10,6 +10,11 @@ constexpr double shortest_window_s =
 constexpr double normal_rise = 1.25;
 constexpr double lull_throughput = 0.6;  // of the usual
 
+// The first replies to a cold start are the quickest, so a rise from them means little, unless it is this
+// steep with this many in flight.
+constexpr double cold_rise = 5;
+constexpr double crowd = 32;
+
 // The baseline is an average over this many replies, or this many turnovers if that is more.
 constexpr double memory_replies = 300;
 constexpr double memory_turnovers = 16;
@@ -29,7 +34,6 @@ std::optional<Window> Watch::lull(const Window& open, const Present& present,
                                   const Baseline& baseline) const {
     if (!baseline.is_raised(present.in_flight)) return std::nullopt;
     if (!baseline.trusted) {
-        constexpr double crowd = 32;
         const bool silent = present.in_flight > crowd && present.silence > baseline.harmless_wait() &&
                             present.silence > 2 * slowest_so_far(unsettled_ + open);
         return silent ? std::optional(open) : std::nullopt;
@@ -79,9 +83,9 @@ bool Watch::is_slow(const Window& latest, const Present& present, const Baseline
     };
     if (baseline.trusted && baseline.is_surge(present.in_flight) && (risen(latest) || risen(unsettled_)))
         return true;
-    // The first replies to a cold start are the quickest, so a rise from them means little.
-    constexpr double cold_rise = 5;
-    const double alarming = unsettled_.trend.shows_queue() ? 1.5 : baseline.trusted ? 2 : cold_rise;
+    const bool proven = unsettled_.trend.shows_queue();
+    if (!proven && !baseline.trusted && present.in_flight < crowd) return false;
+    const double alarming = proven ? 1.5 : baseline.trusted ? 2 : cold_rise;
     return latest.stretch() > alarming * baseline.stretch &&
            std::log(unsettled_.stretch() / baseline.stretch) > 0.15 + 2.5 * baseline.noise(unsettled_);
 }
