@@ -17,7 +17,9 @@ Knee estimate_knee(const std::vector<Measurement>& measurements, const Baseline&
     const Measurement quickest = std::ranges::min(measurements, {}, &Measurement::sure_stretch);
     const auto [fewest, most] = std::ranges::minmax(measurements, {}, &Measurement::in_flight);
 
-    Knee knee{.throughput = best.throughput(), .fewest = fewest.in_flight, .most = most.in_flight};
+    Knee knee{.throughput = best.throughput() / std::pow(best.doubt, 0.3),
+              .fewest = fewest.in_flight,
+              .most = most.in_flight};
     knee.floor_seen = best.sure_throughput() > clear_gain * fewest.throughput() * std::sqrt(fewest.doubt);
     const double tolerance = (knee.floor_seen ? 1.1 : confirming_rise) * std::min(1.15, quickest.doubt);
     const bool confirmed = baseline.trusted && quickest.stretch < tolerance * baseline.stretch;

@@ -44,7 +44,7 @@ Search Search::after_alarm(double limit, const Window& evidence) {
 
 Search Search::downward_from(double limit) {
     Search search(limit);
-    search.downward_ = search.overloaded_ = true;
+    search.downward_ = search.overloaded_ = search.may_repeat_ = true;
     return search;
 }
 
@@ -194,8 +194,9 @@ Search::Verdict Search::step_from_alarm(const Window& window, const Baseline& ba
 }
 
 Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline) {
-    // In a flood, other gateways may be cutting too, and their backlogs take time to clear.
-    if (std::exchange(may_repeat_, false) && latest.stretch > 1.5 * latest.doubt * baseline.stretch) {
+    // Other gateways may be cutting too, and their backlogs take time to clear.
+    if ((has_cut_ || !overloaded_) && std::exchange(may_repeat_, false) &&
+        latest.stretch > 1.5 * latest.doubt * baseline.stretch) {
         return Verdict::stepped;
     }
     // More in flight cannot make calls quicker, so such a measurement is of a service that has since changed.

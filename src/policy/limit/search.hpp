@@ -54,20 +54,20 @@ private:
 
     double limit_;
     std::vector<Measurement> measurements_;
-    std::optional<Measurement> alarm_;
+    std::optional<Measurement> alarm_;  // until the first step has been measured
     Knee knee_;
-    Window evidence_;     // from the first sign of trouble to the first step
+    Window evidence_;     // from the first sign of trouble on
     Window slack_;        // since the limit last held anyone back
     double silence_ = 0;  // how far into the first window there were no replies
     int steps_ = 0;
     int leaps_ = 0;
-    bool first_ = false;  // the limit is still that of the alarm
-    bool downward_ = false;
-    bool overloaded_ = false;
-    bool was_silent_ = false;
-    bool flood_ = false;
+    bool first_ = false;       // the limit is still that of the alarm
+    bool downward_ = false;    // the way to go while the measurements leave it open
+    bool overloaded_ = false;  // there is evidence of a queue
+    bool was_silent_ = false;  // replies stopped, then came back slower
+    bool flood_ = false;       // arrivals rose, so the baseline probably holds
     bool has_cut_ = false;
-    bool may_repeat_ = false;
+    bool may_repeat_ = false;  // a measurement that contradicts the baseline is taken once more
 };
 
 }  // namespace stopbank::policy

@@ -12,8 +12,8 @@ constexpr double least_swing = 1.12;
 constexpr double most_swing = 1.3;
 constexpr double swing_per_noise = 1.2;
 constexpr double margin = 1.05;
-constexpr double phase_turnovers = 2;  // at least; and at most twice that
-constexpr double window_lag = 0.7;     // turnovers
+constexpr double phase_turnovers = 1.6;  // at least; and at most twice that
+constexpr double window_lag = 0.7;       // turnovers
 constexpr double shortest_phase_s = 0.004;
 
 // How far throughput may really move from one window to the next, and the most that one window counts for.
@@ -22,14 +22,14 @@ constexpr double most_weight = 0.6;
 // The target also creeps towards the latency seen, so that gateways come to agree on it.
 constexpr double most_creep = 0.02;
 // The target settles where the high phase gains this part of what it would with room for all.
-constexpr double wanted_gain = 0.1;
-constexpr double steering = 0.012;
+constexpr double wanted_gain = 0.05;
+constexpr double steering = 0.009;
 constexpr double long_descent = 0.16;  // after this much, it speeds up
 
 constexpr double model_noise = 0.04;
 constexpr double slower_by = 0.3;      // in the logarithm of stretch
 constexpr double room_shows_as = 0.8;  // of the whole swing
-constexpr double room_convinced = 4;
+constexpr double room_convinced = 3;
 constexpr double convinced = 5;  // log-odds of 150 to 1
 constexpr double eased_phases = 16;
 
@@ -92,7 +92,8 @@ Tracker::Verdict Tracker::take(const Window& window, Baseline& baseline, TimePoi
     if (window.replies > 0) {
         ++windows_;
         baseline.learn_mix(window);
-        const Verdict verdict = look_for_change(window, pressed, baseline);
+        // The first window still has the replies of the search.
+        const Verdict verdict = windows_ > 1 ? look_for_change(window, pressed, baseline) : Verdict::tracking;
         if (verdict != Verdict::tracking) return verdict;
         if (pressed) steer(window, baseline);
     }
@@ -129,7 +130,7 @@ Tracker::Verdict Tracker::look_for_change(const Window& window, bool pressed, Ba
 
     if (slower_ > convinced) {
         // So soon after a search, it is the search that was misled.
-        if (windows_ <= 3) baseline.trusted = false;
+        if (windows_ <= 4) baseline.trusted = false;
         return Verdict::lost;
     }
     if (std::max(quicker_, following_) <= room_convinced) return Verdict::tracking;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <vector>
 
+#include "plan/report.hpp"
 #include "plan/scenario.hpp"
 #include "stopbank/settings.hpp"
 
@@ -35,6 +36,13 @@ inline Scenario one_service(Duration length, std::vector<Stream> streams,
     Service service{.upstream = "service"};
     for (const Health& health : instances) service.instances.push_back({{.value = health}});
     return {.length = length, .services = {service}, .streams = std::move(streams)};
+}
+
+inline Tally total_from(const Report& report, std::size_t first_step) {
+    Tally sum;
+    for (std::size_t step = first_step; step < report.timeline.size(); ++step)
+        sum += report.timeline[step].total();
+    return sum;
 }
 
 inline double ratio(std::uint64_t part, std::uint64_t whole) {
