@@ -18,6 +18,7 @@ constexpr double first_cut_headroom = 1.25;
 constexpr double cut = 0.6;
 constexpr double deepest_cut = 0.1;  // where only the baseline says so, and the service may have slowed
 constexpr double cautious_leap = 1.5;
+constexpr double probe_rise = 1.12;
 constexpr double bold_leap = 3;
 // A batch that a slow service answers after some silence has taken this many times as long to come back.
 constexpr double batch_return = 1.7;
@@ -50,6 +51,7 @@ Search Search::downward_from(double limit) {
 
 Search Search::upward_from(const Window& seen, const Baseline& baseline) {
     Search search(cautious_leap * seen.peak_in_flight);
+    search.probing_ = true;
     search.measurements_ = {{seen.trend.mean_in_flight(), seen.stretch(), measure(seen, baseline).doubt}};
     return search;
 }
@@ -139,7 +141,9 @@ Search::Verdict Search::take(const Window& window, const Present& present, Basel
         downward_ = queueing;
         if (queueing || !was_silent_) return step_from_alarm(window, baseline);
     }
-    first_ = false;
+    // A false alarm: steps would take longer than a large spike can wait.
+    const bool usual_pace = baseline.trusted && window.stretch() < 1.2 * baseline.stretch;
+    if (std::exchange(first_, false) && usual_pace && !grave) return Verdict::needless;
     return step(measure(window, baseline), baseline);
 }
 
@@ -216,6 +220,13 @@ Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline
             limit_ = std::max(limit_ + 1, alarm->in_flight);
             return Verdict::stepped;
         }
+    }
+
+    // Where gateways share a service, one's own attempts move its latency little. A probe for room that went
+    // on until latency plainly rose would take the others' share, and set them searching too.
+    if (probing_ && latest.stretch > probe_rise * baseline.stretch) {
+        knee_.stretch = std::min(knee_.stretch, probe_rise * baseline.stretch);
+        return Verdict::found;
     }
 
     const bool ceiling_known = knee_.full_at > 0;

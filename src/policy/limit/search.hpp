@@ -66,6 +66,7 @@ private:
     bool overloaded_ = false;  // there is evidence of a queue
     bool was_silent_ = false;  // replies stopped, then came back slower
     bool flood_ = false;       // arrivals rose, so the baseline probably holds
+    bool probing_ = false;     // the tracker suspects room
     bool has_cut_ = false;
     bool may_repeat_ = false;  // a measurement that contradicts the baseline is taken once more
 };

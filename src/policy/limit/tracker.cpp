@@ -26,8 +26,8 @@ constexpr double wanted_gain = 0.05;
 constexpr double steering = 0.009;
 constexpr double long_descent = 0.16;  // after this much, it speeds up
 
-constexpr double model_noise = 0.04;
-constexpr double slower_by = 0.3;      // in the logarithm of stretch
+constexpr double model_noise = 0.07;
+constexpr double slower_by = 0.6;      // in the logarithm of stretch
 constexpr double room_shows_as = 0.8;  // of the whole swing
 constexpr double room_convinced = 3;
 constexpr double convinced = 5;  // log-odds of 150 to 1
