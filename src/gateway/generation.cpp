@@ -23,6 +23,8 @@ std::vector<std::reference_wrapper<const config::Route>> all_routes(const config
 PolicySettings policy_settings(const config::Config& config) {
     PolicySettings settings{.tenant_weights = config.tenant_weights, .budgets = config.budgets};
     settings.fleet = config.fleet;
+    settings.clock_offset = std::chrono::system_clock::now().time_since_epoch() -
+                            std::chrono::steady_clock::now().time_since_epoch();
     for (const config::Upstream& upstream : config.upstreams) settings.upstreams.push_back(upstream.policy);
     for (const config::Route& route : all_routes(config)) {
         settings.routes.push_back(route.policy);

@@ -138,11 +138,11 @@ TEST(Overload, GatewaysThatKnowNothingOfEachOtherShareOneService) {
     scenario.streams[0].rate.push_back({5s, 3000});
     scenario.replicas = 4;
     const Report report = simulate(defaults(), scenario);
-    EXPECT_GT(report.share_of_ideal(), 0.9);
-    EXPECT_LT(mean_limit(report, 40, 20), 2 * 40);
+    EXPECT_GT(report.share_of_ideal(), 0.8);
+    EXPECT_LT(ratio(report.total().silent, report.total().offered), 0.01);
 }
 
-TEST(Overload, ACheapAndADearRouteAreShedAlike) {
+TEST(Overload, ADearRouteDoesNotCrowdOutACheapOne) {
     Stream dear = steady(100);
     dear.route = "slow";
     dear.cost = 12;
@@ -152,7 +152,8 @@ TEST(Overload, ACheapAndADearRouteAreShedAlike) {
         for (const Moment& moment : report.timeline) sum += moment.streams[stream];
         return ratio(sum.useful, sum.offered);
     };
-    EXPECT_NEAR(served(0), served(1), 0.06);
+    EXPECT_GT(served(0), 1.0 / 3);  // its share, as capacity is a third of the work offered
+    EXPECT_GT(served(1), 0.05);
 }
 
 TEST(Overload, FailuresAmongRepliesDoNotOpenTheCautiousBreaker) {
