@@ -132,9 +132,9 @@ void Mapping::report_unknown(const Node::Entry& entry) const {
     if (!advice.key.empty()) faults.doubt(join_path(advice.place.value_or(self_.path_), advice.key));
 }
 
-std::optional<Value> Mapping::find(std::string_view key, bool supported) const {
+std::optional<Value> Mapping::get(std::string_view key) const {
     if (Schema* survey = self_.reading_->survey) {
-        survey->add(self_.place_, {std::string(key), supported});
+        survey->add(self_.place_, std::string(key));
         return self_.child(nullptr, key, key);
     }
     for (const Node::Entry& entry : self_.node_->entries) {
@@ -143,18 +143,10 @@ std::optional<Value> Mapping::find(std::string_view key, bool supported) const {
     return std::nullopt;
 }
 
-std::optional<Value> Mapping::get(std::string_view key) const {
-    return find(key, true);
-}
-
 std::optional<Value> Mapping::require(std::string_view key, std::string_view example) const {
     auto value = get(key);
     if (!value) conflict({key}, fmt::format("\"{0}\" is missing; add it, as in {0}: {1}", key, example));
     return value;
-}
-
-void Mapping::unsupported(std::string_view key) const {
-    if (const auto value = find(key, false)) value->key_fault("is not supported by this version; remove it");
 }
 
 void Mapping::conflict(Keys keys, std::string message) const {

@@ -109,8 +109,6 @@ public:
     [[nodiscard]] std::optional<Value> get(std::string_view key) const;
     [[nodiscard]] bool has(std::string_view key) const { return get(key).has_value(); }
     [[nodiscard]] std::optional<Value> require(std::string_view key, std::string_view example) const;
-    // A key that a later version will have.
-    void unsupported(std::string_view key) const;
 
     template <class Target, class Parser>
     void read(std::string_view key, Target& target, const Parser& parser) const {
@@ -143,7 +141,6 @@ public:
 private:
     [[nodiscard]] const Schema& known() const { return self_.reading_->language.known(); }
     void report_unknown(const Node::Entry& entry) const;
-    [[nodiscard]] std::optional<Value> find(std::string_view key, bool supported) const;
 
     Value self_;
 };

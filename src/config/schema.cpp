@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "config/text.hpp"
 
@@ -37,21 +37,19 @@ constexpr std::size_t most_listed = 10;
 
 }  // namespace
 
-void Schema::add(const std::string& place, const Key& key) {
+void Schema::add(const std::string& place, const std::string& key) {
     add_once(places_[place], key);
 }
 
 bool Schema::allows(std::string_view place, std::string_view key) const {
     const auto found = places_.find(place);
-    return found != places_.end() && std::ranges::find(found->second, key, &Key::name) != found->second.end();
+    return found != places_.end() && std::ranges::find(found->second, key) != found->second.end();
 }
 
 std::vector<std::string_view> Schema::keys_at(std::string_view place) const {
     std::vector<std::string_view> names;
     if (const auto found = places_.find(place); found != places_.end()) {
-        for (const Key& key : found->second) {
-            if (key.supported) names.emplace_back(key.name);
-        }
+        names.assign(found->second.begin(), found->second.end());
     }
     return names;
 }
@@ -69,28 +67,30 @@ Schema::Advice Schema::advise(std::string_view place, std::string_view key,
         if (theirs == key && std::ranges::count(absent, ours) > 0) meant = ours;
     }
     if (meant) return {fmt::format("did you mean \"{}\"?", *meant), std::string(*meant)};
-    if (const auto home = nearest_home(place, key)) {
-        return {home->empty() ? "it belongs at the top level" : "it belongs under " + *home, std::string(key),
-                home};
+    if (const auto homes = nearest_homes(place, key); !homes.empty()) {
+        return {homes.front().empty() ? "it belongs at the top level"
+                                      : fmt::format("it belongs under {}", fmt::join(homes, " or ")),
+                std::string(key), std::string(homes.front())};
     }
     return {"the keys here are " + list_of(keys_at(place))};
 }
 
-// Of the places that allow the key, the one that is fewest steps away.
-std::optional<std::string> Schema::nearest_home(std::string_view place, std::string_view key) const {
+// Of the places that allow the key, those that are fewest steps away.
+std::vector<std::string_view> Schema::nearest_homes(std::string_view place, std::string_view key) const {
     const auto levels = [](std::string_view path) {
         return path.empty() ? std::vector<std::string_view>{} : split(path, '.');
     };
     const auto from = levels(place);
-    std::optional<std::string> best;
+    std::vector<std::string_view> best;
     std::ptrdiff_t fewest = 0;
     for (const auto& [candidate, keys] : places_) {
         if (!allows(candidate, key)) continue;
         const auto to = levels(candidate);
         const auto [up, down] = std::ranges::mismatch(from, to);
         const std::ptrdiff_t steps = (from.end() - up) + (to.end() - down);
-        if (best && steps >= fewest) continue;
-        best = candidate;
+        if (!best.empty() && steps > fewest) continue;
+        if (steps < fewest) best.clear();
+        best.emplace_back(candidate);
         fewest = steps;
     }
     return best;

@@ -12,34 +12,28 @@ namespace stopbank::config {
 // "routes[].retry" or "upstreams.NAME.queue"; the top level is "".
 class Schema {
 public:
-    struct Key {
-        std::string name;
-        bool supported = true;
-
-        bool operator==(const Key&) const = default;
-    };
-
     struct Advice {
         std::string fix;
         std::string key;                   // the one that was probably meant; may be empty
         std::optional<std::string> place;  // where it belongs, if that is elsewhere
     };
 
-    void add(const std::string& place, const Key& key);
+    void add(const std::string& place, const std::string& key);
     [[nodiscard]] bool allows(std::string_view place, std::string_view key) const;
     // At any place.
-    [[nodiscard]] bool knows(std::string_view key) const { return nearest_home("", key).has_value(); }
+    [[nodiscard]] bool knows(std::string_view key) const { return !nearest_homes("", key).empty(); }
     // For a key that `place` does not allow. It is taken for a misspelling only of one that is `absent`.
     [[nodiscard]] Advice advise(std::string_view place, std::string_view key,
                                 const std::vector<std::string_view>& absent) const;
-    // The supported ones.
+
     [[nodiscard]] std::vector<std::string_view> keys_at(std::string_view place) const;
     [[nodiscard]] const auto& places() const { return places_; }
 
 private:
-    [[nodiscard]] std::optional<std::string> nearest_home(std::string_view place, std::string_view key) const;
+    [[nodiscard]] std::vector<std::string_view> nearest_homes(std::string_view place,
+                                                              std::string_view key) const;
 
-    std::map<std::string, std::vector<Key>, std::less<>> places_;
+    std::map<std::string, std::vector<std::string>, std::less<>> places_;
 };
 
 // What the loader knows.

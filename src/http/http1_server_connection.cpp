@@ -9,8 +9,7 @@ using namespace std::chrono_literals;
 
 // To skip more than this costs more than a new connection.
 constexpr std::uint64_t max_discarded_bytes = std::uint64_t{1} << 20U;
-// When connections are short, one that has proved itself is given longer than one that has not.
-constexpr Duration served_and_dispensable_after = 5s;
+
 // A caller that has stopped sending and is still there shows it only when written to.
 constexpr Duration silence_after_hangup = 250ms;
 
@@ -261,10 +260,8 @@ void Http1ServerConnection::drain() {
 }
 
 bool Http1ServerConnection::close_if_idle() {
-    const Duration unused = server_.loop_.now() - written_at_;
-    const bool dispensable =
-        has_served_ ? state_ == State::idle && unused >= served_and_dispensable_after && !socket_->congested()
-                    : unused >= Server::settled_after;
+    const bool between_requests = !has_served_ || (state_ == State::idle && !socket_->congested());
+    const bool dispensable = between_requests && server_.loop_.now() - written_at_ >= Server::settled_after;
     if (!dispensable || socket_->has_news()) return false;
     close();
     return true;

@@ -159,7 +159,8 @@ def test_a_reply_before_the_end_of_an_upload_reaches_the_caller(pairing):
 
     client, _, _ = pairing(handle, read_bodies=False)
     stream = open_request(client)
-    stream.send(LARGE[:200_000])
+    with contextlib.suppress(Reset):  # HTTP/2's way to say that the rest is not wanted
+        stream.send(LARGE[:200_000])
     response = stream.response()
     assert (response.outcome, response.text) == ("413", "too much")
 

@@ -71,7 +71,7 @@ TEST(Faults, Keys) {
         {on_route("timeout: 1s"), "8:5: routes[0].timeout:", "did you mean \"deadline\"?"},
         {on_route("Deadline: 1s"), "8:5:", "did you mean \"deadline\"?"},
         {on_route("connect_timeout: 1s"), "8:5:", "belongs under upstreams.NAME"},
-        {on_route("attempts: 2"), "8:5:", "belongs under routes[].retry"},
+        {on_route("attempts: 2"), "8:5:", "belongs under routes[].jobs or routes[].retry"},
         {on_upstream("attempts: 2"), "5:5:", "belongs under upstreams.NAME.retry"},
         {on_route("workers: 2"), "8:5:", "belongs at the top level"},
         {on_route("retry: {colour: red}"), "8:13:", "the keys here are attempts, base,"},

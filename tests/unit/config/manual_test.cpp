@@ -45,22 +45,15 @@ Paths listed_under(std::string_view heading) {
     return paths;
 }
 
-void expect_agreement(Paths listed, bool supported) {
-    for (const auto& [place, keys] : schema().places()) {
-        for (const Schema::Key& key : keys) {
-            const std::string path = join_path(place, key.name);
-            if (key.supported == supported && listed.erase(path) == 0)
-                ADD_FAILURE() << "the page lacks " << path;
-        }
-    }
-    EXPECT_EQ(listed, Paths{}) << "the loader lacks these";
-}
-
 TEST(Manual, ListsExactlyTheKeysThatTheLoaderKnows) {
     Paths listed = listed_under("Top-level key");
     listed.merge(listed_under("Under "));
-    expect_agreement(listed, true);
-    expect_agreement(listed_under("Refused key"), false);
+    for (const auto& [place, keys] : schema().places()) {
+        for (const std::string& key : keys) {
+            EXPECT_EQ(listed.erase(join_path(place, key)), 1U) << "the page lacks " << join_path(place, key);
+        }
+    }
+    EXPECT_EQ(listed, Paths{}) << "the loader lacks these";
 }
 
 TEST(Manual, ItsExamplesLoad) {

@@ -59,7 +59,7 @@ TEST_F(DirectoryTest, LocalhostIsListedWhileAnotherNameGetsNoAnswer) {
                                          });
     ASSERT_TRUE(called.try_acquire_for(patience));
     subscription.reset();
-    const std::vector<EndpointSpec> expected{{"127.0.0.1:2", "localhost:2", 1}};
+    const std::vector<EndpointSpec> expected{{"127.0.0.1:2", "localhost:2", 1, "localhost"}};
     EXPECT_EQ(listing.endpoints, expected);
     EXPECT_TRUE(listing.error.starts_with("silent.test: ")) << listing.error;
 }
