@@ -84,3 +84,20 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} is losing lines of its access log"
+      - alert: StopbankStoreDown
+        expr: stopbank_store_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store"
+      - alert: StopbankUnknownWrites
+        expr: stopbank_keys_unknown > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} has keyed writes whose outcome is unknown"
+      - alert: StopbankFleetBoundLost
+        expr: stopbank_fleet_alarm == 1
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} can no longer vouch for the fleet's limits"

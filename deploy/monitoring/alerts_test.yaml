@@ -71,6 +71,12 @@ tests:
       - {series: 'stopbank_reloads_refused_total{instance="good"}', values: 3x15}
       - {series: 'stopbank_access_log_dropped_total{instance="bad"}', values: 0+10x15}
       - {series: 'stopbank_access_log_dropped_total{instance="good"}', values: 0 10x14}
+      - {series: 'stopbank_store_up{instance="bad"}', values: 0x15}
+      - {series: 'stopbank_store_up{instance="good"}', values: 1x15}
+      - {series: 'stopbank_keys_unknown{instance="bad"}', values: 2x15}
+      - {series: 'stopbank_keys_unknown{instance="good"}', values: 1 0x14}
+      - {series: 'stopbank_fleet_alarm{instance="bad"}', values: 1x15}
+      - {series: 'stopbank_fleet_alarm{instance="good"}', values: 0x15}
     alert_rule_test:
       - eval_time: 15m
         alertname: StopbankNoEndpoints
@@ -97,3 +103,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, instance: bad}
             exp_annotations: {summary: bad is losing lines of its access log}
+      - eval_time: 15m
+        alertname: StopbankStoreDown
+        exp_alerts:
+          - exp_labels: {severity: page, instance: bad}
+            exp_annotations: {summary: bad cannot use its store}
+      - eval_time: 15m
+        alertname: StopbankUnknownWrites
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: bad}
+            exp_annotations: {summary: bad has keyed writes whose outcome is unknown}
+      - eval_time: 15m
+        alertname: StopbankFleetBoundLost
+        exp_alerts:
+          - exp_labels: {severity: page, instance: bad}
+            exp_annotations: {summary: bad can no longer vouch for the fleet's limits}

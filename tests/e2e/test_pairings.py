@@ -1,5 +1,6 @@
 """A message means the same whichever version of HTTP brings it and whichever takes it on."""
 
+import contextlib
 import random
 import threading
 
