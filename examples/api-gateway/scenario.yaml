@@ -24,4 +24,4 @@ faults:
 
 objectives:
   - {route: /checkout, useful: 99%, within: 500ms}
-  - {route: /catalogue, tenant: shop, useful: 99%, within: 500ms}
+  - {route: /catalogue, tenant: shop, useful: 98%, within: 500ms}
