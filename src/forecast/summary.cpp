@@ -22,8 +22,8 @@ Table totals(const Forecast& forecast) {
     const auto add = [&](std::string name, const auto& cell) {
         table.rows.push_back({std::move(name), cell(forecast.sides[0]), cell(forecast.sides[1])});
     };
-    const auto add_part = [&](std::string name, const auto& part_of) {
-        add(std::move(name), [&](const Side& side) {
+    const auto add_part = [&](const std::string& name, const auto& part_of) {
+        add(name, [&](const Side& side) {
             const plan::Tally tally = side.report.total();
             const double part = part_of(tally);
             return part > 0 ? fmt::format("{} ({})", figure(part), percent(Outcomes(tally).share(part)))
@@ -156,10 +156,10 @@ std::string preamble(const Forecast& forecast) {
 
 std::string conclusion(const Forecast& forecast) {
     const plan::Tally total = forecast.sides[0].report.total();
-    const std::string result =
-        total.offered == 0 ? "No request arrived."
-                           : fmt::format("{} of requests were useful with protection, and {} without.",
-                                         useful_text(total), useful_text(forecast.sides[1].report.total()));
+    std::string result = total.offered == 0
+                             ? "No request arrived."
+                             : fmt::format("{} of requests were useful with protection, and {} without.",
+                                           useful_text(total), useful_text(forecast.sides[1].report.total()));
     if (forecast.study.objectives.empty()) return result;
     return result + (forecast.objectives_met() ? " Every objective is met." : " An objective is missed.");
 }

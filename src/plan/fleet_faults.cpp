@@ -105,7 +105,7 @@ private:
 
     // `statement` runs in the store, and returns what the process does with the answer. A process may give up
     // on a statement that has run, or that runs later.
-    void ask(Process& process, std::function<Action()> statement) {
+    void ask(Process& process, const std::function<Action()>& statement) {
         const auto fail = [this, &process] {
             process.lease.on_failure(clock(process));
             pause(process);

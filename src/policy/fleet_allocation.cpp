@@ -78,7 +78,7 @@ std::optional<Entry> next_entry(Member& member, std::int64_t round, std::int64_t
         return std::nullopt;
     }
     Entry entry{.version = old.version,
-                .grants = regranted ? std::move(member.grants) : old.grants,
+                .grants = regranted ? member.grants : old.grants,
                 .revoked = !regranted && (revoked || old.revoked),
                 .provided = provided,
                 .greeted = member.greeted,

@@ -16,6 +16,7 @@ concept Takes = std::invocable<Callable&, Argument> || std::invocable<Callable&>
 
 // Passes the argument if the callable wants it.
 template <typename Callable, typename Argument>
+    requires Takes<Callable, Argument&>
 decltype(auto) offer(Callable& callable, Argument& argument) {
     if constexpr (std::invocable<Callable&, Argument&>) {
         return std::invoke(callable, argument);

@@ -34,6 +34,19 @@ bool is_late(const Window& window) {
     return window.overdue >= fewest_replies && window.overdue > window.ended / 3;
 }
 
+bool is_pushing_back(const Window& window) {
+    return window.replies > 0 && window.pushed_back > window.ended / 3;
+}
+
+// Nobody presses on a limit where callers wait for each reply before they send again, or where the service
+// turns the excess away. Yet it may be so full that it is many times slower.
+bool is_grave(const Window& window, const Baseline& baseline, bool queue_proven) {
+    if (is_late(window)) return true;
+    if (is_pushing_back(window)) return window.stretch() > 2 * baseline.stretch;
+    const bool long_wait = queue_proven && baseline.wait(window) > std::min(0.1, baseline.deadline / 4);
+    return long_wait && window.stretch() > 4 * baseline.stretch;
+}
+
 }  // namespace
 
 Search Search::after_alarm(double limit, const Window& evidence) {
@@ -113,18 +126,13 @@ Search::Verdict Search::take(const Window& window, const Present& present, Basel
         downward_ = may_repeat_ = true;
         return Verdict::stepped;
     }
-    const bool pushing_back = window.replies > 0 && window.pushed_back > window.ended / 3;
-    if (window.replies < window.ended / 4 && !pushing_back) {
+    if (window.replies < window.ended / 4 && !is_pushing_back(window)) {
         // Errors say nothing of capacity.
         return window.mostly_overdue() ? retreat(window, baseline) : Verdict::needless;
     }
 
-    // Nobody presses on a limit where callers wait for each reply before they send again, or where the
-    // service turns the excess away. Yet it may be so full that it is many times slower.
     const bool proven = proves_queue(window, baseline);
-    const bool long_wait = proven && baseline.wait(window) > std::min(0.1, baseline.deadline / 4);
-    const bool grave = is_late(window) || (window.stretch() > (pushing_back ? 2 : 4) * baseline.stretch &&
-                                           (long_wait || pushing_back));
+    const bool grave = is_grave(window, baseline, proven);
     const bool pressed =
         (present.demand > limit_ || window.shed > 0) && (first_ || window.peak_in_flight >= limit_);
     evidence_ += window;
