@@ -56,6 +56,8 @@ public:
 
     [[nodiscard]] const RouteSettings& settings() const { return settings_; }
     [[nodiscard]] virtual RouteStatus status(TimePoint now) const = 0;
+    // Among thousands of routes, a call finds its own out of the cache. This fetches the parts together.
+    void prefetch() const;
 
 protected:
     explicit Route(RouteSettings settings) : settings_(std::move(settings)) {}

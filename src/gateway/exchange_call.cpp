@@ -46,7 +46,7 @@ void Exchange::transmit(Attempt& attempt) {
         {*record_.route, provenance_, dispatch, now(), grpc_due() == never ? dispatch.due : grpc_due()}));
     call_.on_sent(attempt.track());
     streaming_ = false;
-    if (record_.route->config->streaming) become_stream();
+    if (record_.route->streaming) become_stream();
     if (!body_.empty()) attempt.send_body(body_.view());
     if (request_ended_) attempt.send_end(trailers_ ? (*trailers_)->fields : http::Fields());
 }
@@ -76,6 +76,9 @@ void Exchange::on_upstream_writable(Attempt& attempt) {
 }
 
 void Exchange::on_reply(Attempt& attempt, http::Head& head, const Reply& reply) {
+    __builtin_prefetch(record_.route->stats.get());
+    record_.route->leg.policy->prefetch();
+    __builtin_prefetch(&record_.route->stats->of(shop_.index));
     excuse_wait();
     if (escort_ != nullptr)
         escort_->on_reply(head, record_.service->config->policy.unprocessed[reply.status]);

@@ -70,6 +70,7 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
                       "dot segments or encoded separators lead this path out of its route");
     }
     const ServedRoute& route = generation->routes()[match.route];
+    route.leg.policy->prefetch();
     record_.route = &route;
     if (head.content_length > route.max_body_bytes) return refuse({Refusal::body_too_large});
     if (forwards_left(head) == 0) {
@@ -147,7 +148,7 @@ void Exchange::screen(const Leg& leg) {
 std::optional<Refused> Exchange::begin_call(const Leg& leg, bool background) {
     const http::Head& head = *request_;
     record_.service = leg.service;
-    if (head.websocket || record_.route->config->streaming || asks_for_events(head)) {
+    if (head.websocket || record_.route->streaming || asks_for_events(head)) {
         seat_ = take_seat(*leg.service->streams, leg.service->config->max_streams);
         if (!seat_) return Refused{Refusal::overloaded, sometime_soon()};
     }

@@ -132,6 +132,8 @@ void Generation::bind_routes(const Surroundings& surroundings) {
             .max_body_bytes = route.max_body_bytes.value_or(std::numeric_limits<std::uint64_t>::max()),
             .reshapes = reshapes(route),
             .durable = route.idempotency || route.jobs,
+            .streaming = route.streaming,
+            .objective = route.objective ? &*route.objective : nullptr,
         });
         served.guarded = route.auth || route.buffer.request != 0 || route.buffer.response != 0;
         if (route.auth) served.auth_route = next_auth_route++;

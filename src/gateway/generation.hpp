@@ -62,9 +62,11 @@ struct ServedRoute {
     std::shared_ptr<RouteStats> stats;
     Duration idle_timeout{};
     std::uint64_t max_body_bytes = 0;
-    bool reshapes = false;       // it edits the target or some fields
-    bool durable = false;        // it has keyed writes or jobs
-    bool guarded = false;        // it authenticates, or buffers
+    bool reshapes = false;  // it edits the target or some fields
+    bool durable = false;   // it has keyed writes or jobs
+    bool guarded = false;   // it authenticates, or buffers
+    bool streaming = false;
+    const config::Objective* objective = nullptr;
     std::size_t auth_route = 0;  // the index of the route that its checks run under
     std::vector<Switch> switches;
     std::shared_ptr<ReplyCache::Shelf> shelf;

@@ -22,8 +22,8 @@ void count(const Record& record, const Generation& generation, std::size_t worke
     const Duration latency = std::min(record.answered_at, now) - record.arrived_at;
     if (record.outcome == Outcome::useful)
         route.latency.buckets[Spectrum::bucket_of(microseconds(latency))].add();
-    if (record.route != nullptr && record.route->config->objective) {
-        judge(record, latency, *record.route->config->objective, route);
+    if (record.route != nullptr && record.route->objective != nullptr) {
+        judge(record, latency, *record.route->objective, route);
     }
     route.outcomes[outcome].add();
     if (record.refusal) route.refusals[static_cast<std::size_t>(*record.refusal)].add();

@@ -53,3 +53,15 @@ double RouteState::weight_of(std::string_view tenant) const {
 }
 
 }  // namespace stopbank::policy
+
+namespace stopbank {
+
+void Route::prefetch() const {
+    const auto& own = static_cast<const policy::RouteState&>(*this);
+    const auto fetch = [](const auto*... parts) { (__builtin_prefetch(parts), ...); };
+    fetch(&settings_.deadline, &settings_.retry, &settings_.retry.on.statuses, &settings_.hedge,
+          &own.upstream_, &own.limits_, &own.attempt_rates_, &own.breaker_rules_);
+    fetch(own.breaker_.get(), own.limits_.data(), &own.memory_->latency, &own.memory_->backpressure);
+}
+
+}  // namespace stopbank

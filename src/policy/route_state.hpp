@@ -76,6 +76,8 @@ public:
     [[nodiscard]] const BreakerRules& breaker_rules() const { return *breaker_rules_; }
 
 private:
+    friend class Route;
+
     const Generation& generation_;
     Admission& admission_;
     std::shared_ptr<UpstreamState> upstream_;
