@@ -1,7 +1,5 @@
 #include "http/head_rules.hpp"
 
-#include <array>
-
 #include <boost/container/small_vector.hpp>
 
 #include "http/text.hpp"
@@ -10,7 +8,9 @@
 namespace stopbank::http {
 namespace {
 
-constexpr Fault bad_coding{.text = "Transfer-Encoding must be `chunked`, once, and needs HTTP/1.1"};
+constexpr Fault bad_length{.text = "Content-Length is malformed, or is given twice with different values"};
+constexpr Fault bad_coding{
+    .text = "Transfer-Encoding must be `chunked`, once, in HTTP/1.1 and without Content-Length"};
 constexpr Fault bad_host{.text = "the request needs exactly one valid Host field"};
 constexpr Fault bad_target{.text = "the target must be a path, or an http URL, without a fragment"};
 constexpr Fault no_tunnels{.text = "CONNECT is not supported"};
@@ -24,14 +24,7 @@ constexpr TokenSet of_the_connection =
 // Each one costs a pass over the fields.
 constexpr std::size_t max_connection_options = 32;
 
-constexpr auto authority_bytes = [] {
-    std::array<bool, 256> allowed{};
-    for (const char byte : std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-                                            "-._~%!$&'()*+;=:[]")) {
-        allowed[static_cast<unsigned char>(byte)] = true;
-    }
-    return allowed;
-}();
+constexpr ByteSet authority_bytes = letters_digits_and("-._~%!$&'()*+;=:[]");
 
 bool valid_authority(std::string_view authority) {
     return std::ranges::all_of(authority, [](unsigned char byte) { return authority_bytes[byte]; });
@@ -44,16 +37,44 @@ bool valid_coding(const Head& head, const Persistence& persistence) {
            same_text(head.fields.combined(name_of(Token::transfer_encoding)).value_or(""), "chunked");
 }
 
-const Fault* remove_connection_fields(Fields& fields) {
+// A length may be repeated, if it is the same each time.
+bool settle_length(Head& head) {
+    if (!head.fields.has(Token::content_length)) return true;
+    for (const Field& field : head.fields) {
+        if (field.token != Token::content_length) continue;
+        if (field.value.empty() || field.value.ends_with(',')) return false;
+        for (std::string_view rest = field.value; !rest.empty();) {
+            const auto length = whole_number(trimmed(take_until(rest, ',')));
+            if (!length || *length == UINT64_MAX || head.content_length.value_or(*length) != *length)
+                return false;
+            head.content_length = length;
+        }
+    }
+    return true;
+}
+
+const Fault* settle_framing(Head& head, const Persistence& persistence) {
+    if (!settle_length(head)) return &bad_length;
+    return valid_coding(head, persistence) ? nullptr : &bad_coding;
+}
+
+const Fault* settle_connection(Fields& fields, Persistence& persistence) {
+    bool keep_alive = !persistence.http10;
+    bool close = false;
     if (fields.has(Token::connection)) {
         boost::container::small_vector<std::string_view, 4> named;
         for (const Field& field : fields) {
-            if (field.token != Token::connection || field.value == "keep-alive") continue;
-            for_each_member(field.value, [&](std::string_view name, auto) { named.push_back(name); });
+            if (field.token != Token::connection) continue;
+            for (std::string_view rest = field.value; !rest.empty();) {
+                const std::string_view option = trimmed(take_until(rest, ','));
+                close |= same_text(option, "close");
+                same_text(option, "keep-alive") ? void(keep_alive = true) : named.push_back(option);
+            }
         }
         if (named.size() > max_connection_options) return &too_many_options;
         for (const std::string_view name : named) fields.remove(name);
     }
+    persistence.keep_alive = keep_alive && !close;
     fields.remove(of_the_connection | token_set(Token::host));
     return nullptr;
 }
@@ -110,7 +131,7 @@ const Fault* check_request_target(const Head& head) {
 }
 
 const Fault* settle_request(Head& head, Persistence& persistence) {
-    if (!valid_coding(head, persistence)) return &bad_coding;
+    if (const Fault* fault = settle_framing(head, persistence)) return fault;
     if (const Fault* fault = settle_host(head, persistence)) return fault;
     if (const Fault* fault = settle_target(head)) return fault;
     head.websocket =
@@ -119,13 +140,13 @@ const Fault* settle_request(Head& head, Persistence& persistence) {
         for_each_member(*codings,
                         [&](auto name, auto) { head.accepts_trailers |= same_text(name, "trailers"); });
     }
-    return remove_connection_fields(head.fields);
+    return settle_connection(head.fields, persistence);
 }
 
 const Fault* settle_response(Head& head, Persistence& persistence) {
     head.websocket = head.status == 101;
     if (head.status < 100 || (head.websocket && !names_websocket(head.fields))) return &bad_status;
-    if (!valid_coding(head, persistence)) return &bad_coding;
+    if (const Fault* fault = settle_framing(head, persistence)) return fault;
     if (const auto hints = head.fields.find(Token::keep_alive)) {
         for_each_member(*hints, [&](std::string_view name, std::string_view value) {
             const auto seconds = whole_number(value);
@@ -134,7 +155,7 @@ const Fault* settle_response(Head& head, Persistence& persistence) {
             }
         });
     }
-    return remove_connection_fields(head.fields);
+    return settle_connection(head.fields, persistence);
 }
 
 void settle_trailers(Fields& trailers) {

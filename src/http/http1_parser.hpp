@@ -1,10 +1,8 @@
 #pragma once
 
-// Reads HTTP/1 messages with Beast's parser, and adds the strictness that an intermediary needs: whatever
-// two recipients could frame differently is a fault. It does no I/O, and its result does not depend on
-// how the input is split.
+// Reads HTTP/1 messages with the strictness that an intermediary needs: whatever two recipients could frame
+// differently is a fault. It does no I/O, and its result does not depend on how the input is split.
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <string_view>
@@ -34,34 +32,29 @@ public:
         const Fault* fault = nullptr;
     };
 
-    Http1Parser();
-    Http1Parser(const Http1Parser&) = delete;
-    Http1Parser& operator=(const Http1Parser&) = delete;
-    ~Http1Parser();
-
     // The response that is to come answers a HEAD request.
     void expect_no_body(bool bodiless) { bodiless_ = bodiless; }
 
     // Reads the next part. Input that is not used must be passed again. Views point into `input`.
     Result parse(std::string_view input, std::size_t max_head_bytes, Head& out);
 
-    [[nodiscard]] bool in_body() const { return in_body_; }
-    [[nodiscard]] bool ends_at_close() const;
+    [[nodiscard]] bool ends_at_close() const { return next_ == Next::all_until_close; }
     [[nodiscard]] const Persistence& persistence() const { return persistence_; }
 
 private:
-    class Beast;
-    Result parse_head(std::string_view input, std::size_t max_head_bytes, Head& out);
-    Result parse_body(std::string_view input, std::size_t max_head_bytes, Head& out);
-    [[nodiscard]] Beast& beast() const;
+    enum class Next : std::uint8_t { head, body, all_until_close, chunk_size, chunk, chunk_end, trailers };
 
-    std::size_t searched_ = 0;  // how much of an incomplete head is known not to hold its end
-    bool in_body_ = false;
+    template <class Read>
+    Result parse_block(std::string_view input, std::size_t most, const Fault& too_large, Read read);
+    Result parse_head(std::string_view input, std::size_t max_head_bytes, Head& out);
+    Result parse_bytes(std::string_view input, Head& out);
+    Result parse_chunk_line(std::string_view input);
+
+    Next next_ = Next::head;
     bool bodiless_ = false;
+    std::uint64_t left_ = 0;    // of the body or the chunk
+    std::size_t searched_ = 0;  // how much of an incomplete block is known not to hold its end
     Persistence persistence_;
-    // Room for the Beast parser, whose header is too heavy to spread and which must be rebuilt for each
-    // message.
-    alignas(std::max_align_t) mutable std::array<std::byte, 160> beast_{};
 };
 
 }  // namespace stopbank::http

@@ -22,6 +22,16 @@ constexpr bool same_text(std::string_view a, std::string_view b) {
     return a.size() == b.size() && (a == b || std::ranges::equal(a, b, {}, lower, lower));
 }
 
+using ByteSet = std::array<bool, 256>;
+
+constexpr ByteSet letters_digits_and(std::string_view others) {
+    ByteSet set{};
+    for (char byte = '0'; byte <= 'z'; ++byte)
+        set[byte] = byte <= '9' || (lower(byte) >= 'a' && lower(byte) <= 'z');
+    for (const char byte : others) set[byte] = true;
+    return set;
+}
+
 constexpr std::string_view trimmed(std::string_view text) {
     while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
     while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);

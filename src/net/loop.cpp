@@ -12,6 +12,8 @@ namespace {
 // Large enough that a bulk transfer's cost is the copying, and small enough to stay in a core's cache.
 constexpr std::size_t scratch_size = std::size_t{128} << 10U;
 constexpr int events_per_turn = 256;
+// Sending evicts this program from the processor's caches, so a few events are handled between the sends.
+constexpr int events_per_flush = 16;
 
 void prefetch(const void* watcher) {
     constexpr std::size_t line = 64;
@@ -49,9 +51,10 @@ void Loop::run(const std::function<TimePoint()>& end_of_turn) {
             // The kernel's work has pushed the watchers out of the cache; the next one comes back meanwhile.
             if (index + 1 < count) prefetch(events[index + 1].data.ptr);
             static_cast<Watcher*>(events[index].data.ptr)->on_events(events[index].events);
-            run_soon();
+            if (index % events_per_flush == events_per_flush - 1) run_soon();
         }
         soon_.splice(soon_.end(), resumed);
+        run_soon();
         run_timers();
         if (std::exchange(woken_, false)) run_posted();
         do {

@@ -89,7 +89,7 @@ public:
     [[nodiscard]] int watch(int descriptor, std::uint32_t events, Watcher& watcher);
     void unwatch(int descriptor);
 
-    // Calls the watcher once the handler that is running has returned.
+    // Calls the watcher within this turn, at most a few events after the handler that is running.
     void soon(Watcher& watcher) { enlist(soon_, watcher); }
     void at_end_of_turn(Watcher& watcher) {
         if (!watcher.is_linked()) late_.push_back(watcher);

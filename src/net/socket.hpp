@@ -3,7 +3,7 @@
 // A stream socket on a loop, with or without TLS. No member calls the listener: every call to it comes from
 // the loop, so the listener may do anything to the socket from inside one, except destroy it.
 //
-// Small writes are gathered and sent together when the running handler returns. Input is read into the
+// Small writes are gathered, and sent together soon after the running handler returns. Input is read into the
 // loop's scratch space, and only what the listener leaves unconsumed is kept.
 
 #include <cstdint>
