@@ -218,7 +218,8 @@ def test_a_reply_is_not_delayed_and_one_cut_short_is_not_ended(upstream, buffere
         exchange.send_chunk(LARGE)
         exchange.close()
 
-    seen, client = [], buffered(upstream(handle)).begin()
+    seen = []
+    client = buffered(upstream(handle)).begin()
     seen += [client.read_head().status, client.read_chunk()]
     time.sleep(0.3)
     assert seen == [200, b"first"] and not client.read_to_end().endswith(b"\r\n0\r\n\r\n")
