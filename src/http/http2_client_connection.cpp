@@ -45,8 +45,11 @@ public:
         head.reason = reason_phrase(head.status);
         head.has_body = head.has_body && !head_request_ && head.status != 204 && head.status != 304;
         answered_ = !head.informational();
+        // A reply that can have no body is whole now. Its caller would otherwise finish first, and seem to
+        // have left.
+        const bool whole_now = ends_stream || (answered_ && !head.has_body);
         if (listener != nullptr) listener->on_head(head);
-        if (ends_stream) receive_end({});
+        if (whole_now) receive_end({});
     }
 
     [[nodiscard]] bool answered() const { return answered_; }

@@ -79,6 +79,15 @@ def test_messages_without_a_body_get_none(pairing):
         assert (response.status, response.body, response["Transfer-Encoding"]) == (status, b"", None)
 
 
+def test_a_bodiless_reply_is_useful_even_if_its_stream_ends_later(upstream, serve):
+    def handle(exchange):
+        exchange.begin_chunks(204)
+    gateway = serve(upstream(handle, kind=Http2Upstream), service={"protocol": "http2"})
+    assert gateway.connect(kind=Http2Client).get().status == 204
+    eventually(lambda: gateway.route()["requests"] == 1)
+    assert gateway.route()["useful"] == 1
+
+
 @pytest.mark.parametrize("body", [b"", b"small", LARGE], ids=["empty", "small", "large"])
 def test_unannounced_trailers_pass_both_ways(pairing, body):
     def handle(exchange):

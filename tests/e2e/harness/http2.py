@@ -157,7 +157,8 @@ class Peer:
         with self.changed:
             try:
                 yield self.h2
-            except (h2.exceptions.StreamClosedError, h2.exceptions.StreamIDTooLowError):
+            # The library raises KeyError for a stream that was reset and has since been forgotten.
+            except (h2.exceptions.StreamClosedError, h2.exceptions.StreamIDTooLowError, KeyError):
                 raise Reset() from None
             self.send_raw(self.h2.data_to_send())
 
