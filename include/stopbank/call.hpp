@@ -22,11 +22,11 @@ namespace stopbank {
 
 // The views must outlive the call.
 struct CallRequest {
-    std::string_view tenant;
-    std::string_view address;         // the client's
-    std::optional<Duration> timeout;  // the caller's time left; it can only shorten the route's deadline
-    Duration spent{};                 // of the deadline, before the call began
-    bool safe = true;                 // GET, HEAD or OPTIONS
+    std::string_view tenant{};
+    std::string_view address{};         // the client's
+    std::optional<Duration> timeout{};  // the caller's time left; it can only shorten the route's deadline
+    Duration spent{};                   // of the deadline, before the call began
+    bool safe = true;                   // GET, HEAD or OPTIONS
     bool has_idempotency_key = false;
     bool already_retried = false;  // an outer layer is retrying, so this one does not
     std::uint64_t bytes = 0;       // held while it waits in a queue
@@ -37,7 +37,7 @@ struct CallRequest {
 
 struct Reply {
     unsigned status = 200;
-    std::optional<Duration> retry_after;
+    std::optional<Duration> retry_after{};
     bool retry_forbidden = false;  // an inner gateway has done the retrying
     bool verdict_follows = false;  // the head is fine; Permit::on_verdict will say how the call ended
 };

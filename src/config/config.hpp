@@ -30,13 +30,17 @@ struct HostPort {
 // The host is numeric. Port 0 asks the system for one.
 struct Listener {
     HostPort address;
-    std::shared_ptr<const net::TlsContext> tls;
-    bool redirects = false;  // to HTTPS, and serves nothing else
+    std::shared_ptr<const net::TlsContext> tls;  // made afresh by each load, so never equal to another's
+    bool redirects = false;                      // to HTTPS, and serves nothing else
+
+    bool operator==(const Listener&) const = default;
 };
 
 struct Admin {
     HostPort address;
     std::string token;
+
+    bool operator==(const Admin&) const = default;
 };
 
 struct Limits {
@@ -48,11 +52,15 @@ struct Limits {
     Duration idle_timeout = std::chrono::seconds(60);            // a body that makes no progress
     std::uint64_t max_buffered_bytes = std::uint64_t{2} << 30U;  // on disk, for all requests and replies
     std::string buffer_folder = "/tmp";                          // the loader prefers $TMPDIR
+
+    bool operator==(const Limits&) const = default;
 };
 
 struct Drain {
     Duration delay{};  // unready, but still accepting, so that a load balancer can notice
     Duration grace = std::chrono::seconds(30);
+
+    bool operator==(const Drain&) const = default;
 };
 
 struct StaticEndpoint {
@@ -153,6 +161,8 @@ struct Upstream {
     Duration connect_timeout = std::chrono::seconds(1);
     Duration keep_alive = std::chrono::seconds(30);  // an idle pooled connection
     std::optional<HealthCheck> health_check;
+
+    bool operator==(const Upstream&) const = default;
 };
 
 struct Header {
@@ -185,6 +195,8 @@ struct StaticFallback {
     unsigned status = 200;
     std::string body;
     std::vector<Header> headers;
+
+    bool operator==(const StaticFallback&) const = default;
 };
 
 struct FlagRule {
@@ -195,11 +207,15 @@ struct FlagRule {
     std::string message;   // refuse: what callers are told; may be empty
     std::string upstream;  // reroute
     double share = 0;      // sample: the part that still goes through
+
+    bool operator==(const FlagRule&) const = default;
 };
 
 struct Objective {
     double useful = 0;  // the share of requests, below 1
     Duration within{};  // from arrival to the head of the reply
+
+    bool operator==(const Objective&) const = default;
 };
 
 // What keyed writes and jobs have in common.
@@ -208,11 +224,15 @@ struct Keeping {
     std::vector<std::string> per;                    // the headers that say whose it is
     Duration listen_for = std::chrono::seconds(30);  // a late answer
     std::uint64_t max_reply_bytes = std::uint64_t{1} << 20U;
+
+    bool operator==(const Keeping&) const = default;
 };
 
 struct Idempotency : Keeping {
     bool required = false;
     bool shared = false;  // exactly when `per` is empty
+
+    bool operator==(const Idempotency&) const = default;
 };
 
 struct Jobs : Keeping {
@@ -223,6 +243,8 @@ struct Jobs : Keeping {
     Duration backoff = std::chrono::milliseconds(500);
     Duration max_backoff = std::chrono::minutes(5);
     std::uint32_t concurrency = 256;  // in one gateway's hands
+
+    bool operator==(const Jobs&) const = default;
 };
 
 struct Route;
@@ -231,12 +253,16 @@ struct Auth {
     std::shared_ptr<const Route> route;  // what the checks run under; no request is routed to it
     std::string target;
     std::vector<std::string> copy_headers;
+
+    bool operator==(const Auth& other) const;
 };
 
 // The most bytes for one request. Zero: not buffered.
 struct Buffering {
     std::uint64_t request = 0;
     std::uint64_t response = 0;
+
+    bool operator==(const Buffering&) const = default;
 };
 
 struct Route {
@@ -261,7 +287,13 @@ struct Route {
     std::optional<Idempotency> idempotency;
     std::optional<Jobs> jobs;
     std::vector<FlagRule> when_flag;  // as written; the first whose flag is on applies
+
+    bool operator==(const Route&) const = default;
 };
+
+inline bool Auth::operator==(const Auth& other) const {
+    return *route == *other.route && target == other.target && copy_headers == other.copy_headers;
+}
 
 struct Config {
     std::vector<Listener> listen;
@@ -279,6 +311,8 @@ struct Config {
     std::vector<BudgetSettings> budgets;
     std::vector<Upstream> upstreams;
     std::vector<Route> routes;
+
+    bool operator==(const Config&) const = default;
 };
 
 }  // namespace stopbank::config

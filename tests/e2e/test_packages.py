@@ -85,7 +85,7 @@ def test_the_manual_page_has_every_command_and_option(root, installed):
 
 def test_a_separate_project_builds_against_the_library(root, tmp_path):
     run("cmake", "-GNinja", "-S", root / "usr/share/doc/libstopbank-dev/example", "-B", tmp_path,
-        f"-DCMAKE_PREFIX_PATH={root}/usr", "-DCMAKE_CXX_FLAGS=-Wall -Werror")
+        f"-DCMAKE_PREFIX_PATH={root}/usr", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror")
     commands = run("cmake", "--build", tmp_path, "--verbose")
     assert f"{root}/usr/include" in commands and f"{ROOT}/include" not in commands
     printed = run(tmp_path / "prices")
