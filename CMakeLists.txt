@@ -4,6 +4,7 @@ project(stopbank VERSION 0.1.0 LANGUAGES CXX
 
 option(STOPBANK_GATEWAY "Build the gateway, and not only the library" ${PROJECT_IS_TOP_LEVEL})
 option(STOPBANK_TESTS "With the gateway, build the unit tests and the guard's benchmark" ON)
+option(STOPBANK_FUZZERS "With the gateway, build the fuzzers; the preset `fuzz` has the flags they need" OFF)
 option(STOPBANK_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -42,4 +43,7 @@ add_subdirectory(bench)
 if(STOPBANK_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
+endif()
+if(STOPBANK_FUZZERS)
+    add_subdirectory(tests/fuzz)
 endif()

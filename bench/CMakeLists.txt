@@ -1,10 +1,9 @@
-add_executable(sweep sweep.cpp)
-target_link_libraries(sweep PRIVATE stopbank_plan fmt::fmt)
-stopbank_warnings(sweep)
+stopbank_program(sweep sweep.cpp stopbank_plan fmt::fmt)
+
+stopbank_program(fleet_load fleet_load.cpp stopbank_fleet)
+set_target_properties(fleet_load PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(STOPBANK_TESTS)
     find_package(benchmark REQUIRED)
-    add_executable(guard_bench guard.cpp)
-    target_link_libraries(guard_bench PRIVATE stopbank::stopbank benchmark::benchmark_main)
-    stopbank_warnings(guard_bench)
+    stopbank_program(guard_bench guard.cpp stopbank::stopbank benchmark::benchmark_main)
 endif()

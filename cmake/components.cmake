@@ -13,3 +13,10 @@ function(stopbank_component name)
     target_link_libraries(stopbank_${name} PUBLIC ${ARGN})
     stopbank_warnings(stopbank_${name})
 endfunction()
+
+# The arguments after the list of sources are what the program may use.
+function(stopbank_program name sources)
+    add_executable(${name} ${sources})
+    target_link_libraries(${name} PRIVATE ${ARGN})
+    stopbank_warnings(${name})
+endfunction()

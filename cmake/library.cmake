@@ -9,8 +9,6 @@ target_compile_features(stopbank_policy PUBLIC cxx_std_20)
 # They may be linked into a shared library, and must lose no inlining by it.
 foreach(target stopbank_guard stopbank_policy)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-    # Without this, position-independent code is not inlined.
-    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endforeach()
 

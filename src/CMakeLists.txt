@@ -12,11 +12,9 @@ stopbank_component(net fmt::fmt Boost::headers OpenSSL::SSL Threads::Threads)
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 stopbank_component(http stopbank_net PkgConfig::nghttp2)
 
-# config
 find_package(yaml-cpp REQUIRED)
 stopbank_component(config stopbank_net yaml-cpp)
 
-# discovery
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
 stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
 
@@ -24,9 +22,6 @@ pkg_check_modules(databases REQUIRED IMPORTED_TARGET sqlite3 libpq)
 stopbank_component(store stopbank_net PkgConfig::databases)
 
 stopbank_component(fleet stopbank_policy stopbank_store Boost::json)
-add_executable(fleet_load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/fleet_load.cpp)
-target_link_libraries(fleet_load PRIVATE stopbank_fleet)
-stopbank_warnings(fleet_load)
 
 stopbank_component(plan stopbank_policy)
 
@@ -51,6 +46,4 @@ stopbank_component(forecast stopbank_plan stopbank_jobs)
 
 find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(stopbank ${cli_sources})
-target_link_libraries(stopbank PRIVATE stopbank_control stopbank_demo stopbank_forecast Boost::url CLI11::CLI11)
-stopbank_warnings(stopbank)
+stopbank_program(stopbank "${cli_sources}" stopbank_control stopbank_demo stopbank_forecast Boost::url CLI11::CLI11)
