@@ -134,8 +134,8 @@ const Fault* settle_request(Head& head, Persistence& persistence) {
     if (const Fault* fault = settle_framing(head, persistence)) return fault;
     if (const Fault* fault = settle_host(head, persistence)) return fault;
     if (const Fault* fault = settle_target(head)) return fault;
-    head.websocket =
-        names_websocket(head.fields) && head.method == "GET" && !head.has_body && !persistence.http10;
+    const bool has_body = head.content_length > 0U || head.fields.has(Token::transfer_encoding);
+    head.websocket = names_websocket(head.fields) && head.method == "GET" && !has_body && !persistence.http10;
     if (const auto codings = head.fields.find(Token::te)) {
         for_each_member(*codings,
                         [&](auto name, auto) { head.accepts_trailers |= same_text(name, "trailers"); });

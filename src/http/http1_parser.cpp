@@ -24,10 +24,11 @@ auto Http1Parser<role>::parse(std::string_view input, std::size_t max_head_bytes
         case Next::chunk_end: return parse_chunk_line(input);
         case Next::trailers: break;
     }
-    const Result result = parse_block(input, max_head_bytes, framing_too_large, [&](Http1Reader& reader) {
-        out.fields.clear();
-        return reader.fields(out.fields);
-    });
+    const Result result =
+        parse_block(input, max_head_bytes, framing_too_large, out.fields, [&](Http1Reader& reader) {
+            out.fields.clear();
+            return reader.fields(out.fields);
+        });
     if (result.used == 0) return result;
     settle_trailers(out.fields);
     next_ = Next::head;
@@ -35,24 +36,37 @@ auto Http1Parser<role>::parse(std::string_view input, std::size_t max_head_bytes
 }
 
 // A block of lines is read in one piece, so that its views need no copy. It nearly always arrives that way;
-// when it does not, it is tried again only once its end has come.
+// when it does not, it is read again only once its end or a fault has come.
 template <Role role>
 template <class Read>
 auto Http1Parser<role>::parse_block(std::string_view input, std::size_t most, const Fault& too_large,
-                                    Read read) -> Result {
-    constexpr std::string_view blank_line = "\r\n\r\n";
+                                    Fields& fields, Read read) -> Result {
     input = input.substr(0, most);
-    const bool full = input.size() == most;
-    if (searched_ == 0 || full || input.find(blank_line, searched_) != std::string_view::npos) {
+    if (partial_.searched == 0 || decides_block(input, fields)) {
         Http1Reader reader{input};
-        if (read(reader)) {
-            searched_ = 0;
-            return {.used = input.size() - reader.input.size()};
-        }
+        const bool whole = read(reader);
+        const std::size_t used = input.size() - reader.input.size();
+        partial_ = {};
+        if (whole) return {.used = used};
         if (reader.fault != nullptr) return {.fault = reader.fault};
+        partial_.add_lines(used, fields);
     }
-    searched_ = input.size() - std::min(input.size(), blank_line.size());
-    return {.fault = full ? &too_large : nullptr};
+    // The last byte may be the first half of a line's end.
+    partial_.searched = static_cast<std::uint32_t>(std::max<std::size_t>(input.size(), 1) - 1);
+    return {.fault = input.size() == most ? &too_large : nullptr};
+}
+
+// Looks only at what is new, so that a head which comes a byte at a time costs no more than its length.
+template <Role role>
+bool Http1Parser<role>::decides_block(std::string_view input, Fields& scratch) {
+    Http1Reader news{input.substr(partial_.searched)};
+    if (std::string_view text; !news.line(text)) return news.fault != nullptr;
+    if (partial_.sound == 0) return true;
+    Http1Reader reader{input.substr(partial_.sound)};
+    scratch.clear();
+    if (reader.fields(scratch) || reader.fault != nullptr) return true;
+    partial_.add_lines(input.size() - reader.input.size(), scratch);
+    return partial_.fields > Http1Reader::max_fields;
 }
 
 template <Role role>
@@ -61,7 +75,7 @@ auto Http1Parser<role>::parse_head(std::string_view input, std::size_t max_head_
     // Some clients end a body with a line break that its length leaves out.
     if (request && input.starts_with("\r\n")) return {.used = 2};
     bool http10 = false;
-    Result result = parse_block(input, max_head_bytes, head_too_large, [&](Http1Reader& reader) {
+    Result result = parse_block(input, max_head_bytes, head_too_large, out.fields, [&](Http1Reader& reader) {
         out.clear();
         return (request ? reader.request_line(out, http10) : reader.status_line(out, http10)) &&
                reader.fields(out.fields);

@@ -44,16 +44,30 @@ public:
 private:
     enum class Next : std::uint8_t { head, body, all_until_close, chunk_size, chunk, chunk_end, trailers };
 
+    // What is known of a block of lines whose end has yet to come.
+    struct PartialBlock {
+        std::uint32_t searched = 0;  // this many bytes hold neither its end nor a fault
+        std::uint32_t sound = 0;     // this many are whole lines
+        std::uint32_t fields = 0;    // among those lines
+
+        void add_lines(std::size_t up_to, const Fields& found) {
+            sound = static_cast<std::uint32_t>(up_to);
+            fields += static_cast<std::uint32_t>(found.size());
+        }
+    };
+
     template <class Read>
-    Result parse_block(std::string_view input, std::size_t most, const Fault& too_large, Read read);
+    Result parse_block(std::string_view input, std::size_t most, const Fault& too_large, Fields& fields,
+                       Read read);
+    bool decides_block(std::string_view input, Fields& scratch);
     Result parse_head(std::string_view input, std::size_t max_head_bytes, Head& out);
     Result parse_bytes(std::string_view input, Head& out);
     Result parse_chunk_line(std::string_view input);
 
     Next next_ = Next::head;
     bool bodiless_ = false;
-    std::uint64_t left_ = 0;    // of the body or the chunk
-    std::size_t searched_ = 0;  // how much of an incomplete block is known not to hold its end
+    PartialBlock partial_;
+    std::uint64_t left_ = 0;  // of the body or the chunk
     Persistence persistence_;
 };
 

@@ -7,8 +7,6 @@
 namespace stopbank::http {
 namespace {
 
-constexpr std::size_t max_fields = 1000;
-
 constexpr Fault too_many_fields{Fault::Kind::head_too_large, "the head has more than 1000 fields"};
 constexpr Fault bad_line{.text = "a line holds a control character, or does not end in CRLF"};
 constexpr Fault bad_start_line{.text = "the first line is not HTTP/1.0 or HTTP/1.1"};

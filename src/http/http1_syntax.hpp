@@ -12,7 +12,10 @@ namespace stopbank::http {
 
 class Http1Reader {
 public:
+    static constexpr std::size_t max_fields = 1000;
+
     explicit Http1Reader(std::string_view bytes) : input(bytes) {}
+    bool line(std::string_view& text);
     bool request_line(Head& head, bool& http10);
     bool status_line(Head& head, bool& http10);
     // Up to and with the empty line.
@@ -24,7 +27,6 @@ public:
     const Fault* fault = nullptr;
 
 private:
-    bool line(std::string_view& text);
     bool refuse(const Fault& found) {
         fault = &found;
         return false;

@@ -73,7 +73,7 @@ public:
     }
 
     void close() {
-        if (parser_.ends_at_close()) messages.back().whole = true;
+        if (fault == nullptr && parser_.ends_at_close()) messages.back().whole = true;
     }
 
     [[nodiscard]] std::string transcript() const {

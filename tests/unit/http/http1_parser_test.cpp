@@ -90,6 +90,20 @@ TEST(Http1Parser, RefusesWhatTwoRecipientsCouldFrameDifferently) {
     EXPECT_EQ(whole(post(chunked, "1\r\nab\r\n0\r\n\r\n")), "[POST h/]a!");
 }
 
+TEST(Http1Parser, ARequestWithABodyOpensNoWebSocket) {
+    const auto opens = [](const std::string& framing) {
+        const std::string bytes =
+            "GET / HTTP/1.1\r\nHost: h\r\nConnection: upgrade\r\nUpgrade: websocket\r\n" + framing + "\r\n";
+        Head head;
+        EXPECT_TRUE(Http1Parser<Role::request>().parse(bytes, head_limit, head).head);
+        return head.websocket;
+    };
+    EXPECT_TRUE(opens(""));
+    EXPECT_TRUE(opens("Content-Length: 0\r\n"));
+    EXPECT_FALSE(opens("Content-Length: 1\r\n"));
+    EXPECT_FALSE(opens(chunked));
+}
+
 TEST(Http1Parser, FramesResponsesByStatus) {
     EXPECT_EQ(whole<Role::response>("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 304\r\nContent-Length: 9\r\n\r\n"
                                     "HTTP/1.0 200 OK\r\n\r\nto the end"),
@@ -97,7 +111,14 @@ TEST(Http1Parser, FramesResponsesByStatus) {
     EXPECT_EQ(whole<Role::response>("HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"), "!");
 }
 
-// A fault may be seen sooner or later, so a result that ends in one is compared up to there.
+TEST(Http1Parser, FindsAFaultWithoutWaitingForTheEndOfTheHead) {
+    for (const std::string& start :
+         {std::string("GET / HTTP/1.1\n"), std::string("GET / HTTP/9\r\n"),
+          std::string("GET / HTTP/1.1\r\nHost: h\n\n"), post(chunked, "0\r\nA: b\r\nc\r\n")}) {
+        EXPECT_TRUE(transcript<Role::request>(start, [] { return 1; }).ends_with('!')) << start;
+    }
+}
+
 template <Role role>
 void expect_same_however_split(const std::string& sample) {
     constexpr std::string_view troublesome = "\r\n \t:;,0aF";
@@ -111,8 +132,6 @@ void expect_same_however_split(const std::string& sample) {
             bytes.replace(place, random.below(2), random.below(2),
                           troublesome[random.below(troublesome.size())]);
         }
-        // So that a head which is merely unfinished ends in a fault both ways.
-        bytes += "\r\n\r\n" + std::string(2 * head_limit, '\1');
         const std::string expected = whole<role>(bytes);
         const std::uint32_t most = 1 + random.below(40);
         ASSERT_EQ(transcript<role>(bytes, [&] { return 1 + random.below(most); }), expected) << bytes;
