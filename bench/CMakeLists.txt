@@ -7,3 +7,10 @@ if(STOPBANK_TESTS)
     find_package(benchmark REQUIRED)
     stopbank_program(guard_bench guard.cpp stopbank::stopbank benchmark::benchmark_main)
 endif()
+
+add_executable(relay relay.cpp)
+stopbank_warnings(relay)
+
+add_executable(paced paced.cpp)
+target_link_libraries(paced PRIVATE stopbank_http)
+stopbank_warnings(paced)

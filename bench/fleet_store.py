@@ -3,12 +3,11 @@
 import atexit
 import functools
 import importlib
-import os
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
+from processes import cpu_seconds
 from proxies import ROOT, Site, stopbank
 
 SECONDS = 8
@@ -34,20 +33,9 @@ def limited(site: Site, scope: str) -> list[str]:
                                           f"rate_limit: {{rate: 10000000/s, scope: {scope}}}")
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of the process and its children, living or not."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except FileNotFoundError:
-        return 0
-    own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return own + sum(cpu_seconds(int(child)) for child in children)
-
-
 def counters(store: str) -> tuple[float, float]:
     log_bytes = harness().sql(store, "SELECT pg_current_wal_lsn() - '0/0'")
-    return cpu_seconds(postgres().process.pid), float(log_bytes)
+    return cpu_seconds(postgres().process.pid)[1], float(log_bytes)
 
 
 def measure(replicas: int) -> bool:
