@@ -66,6 +66,7 @@ struct Refused {
     bool reply_stands = false;
     // The outcome that is unknown is that of an earlier request with the same key.
     bool on_record = false;
+    std::optional<Shortage> shortage{};
 };
 
 // An attempt's hold on its slots and its endpoint. Destroying it frees them.
@@ -91,6 +92,8 @@ private:
 
     [[nodiscard]] Duration elapsed(TimePoint now) const { return now - hold_.sent - hold_.excused; }
     [[nodiscard]] bool overdue(TimePoint now) const;
+    // Its own thread was late for much of that time.
+    [[nodiscard]] bool clouded(TimePoint now) const;
     void stop_awaiting(policy::Finding finding, TimePoint now);
     void abandon(policy::Parting parting, TimePoint now);
     policy::Sample& report(policy::Finding finding, bool stops_awaiting, TimePoint now);
@@ -192,6 +195,7 @@ private:
 
     // The way to the next attempt.
     bool draw_tokens(bool for_attempt, TimePoint now);
+    bool pass_lag(TimePoint now);
     bool pass_breaker(TimePoint now);
     bool advance(TimePoint now);
     void pause(TimePoint until, bool takes_room);
@@ -205,6 +209,7 @@ private:
     Step send(TimePoint now);
 
     // What follows an attempt.
+    bool extend(Attempt& attempt, TimePoint now);
     Step time_out(Track track, TimePoint now);
     Step part_with(Track track, TimePoint now);
     policy::Sequel judge(Failure failure, Attempt& attempt, TimePoint now);
@@ -219,6 +224,7 @@ private:
 
     // The end.
     bool stop(Refusal reason, TimePoint now, Duration retry_after = {});
+    [[nodiscard]] std::optional<Shortage> shortage_behind(Refusal reason) const;
     void finish(TimePoint now);
     void tell_breaker(TimePoint now);
     void stop_seeking();

@@ -23,6 +23,13 @@ public:
     Lane(Lane&&) noexcept;
     ~Lane();
 
+    // Optional, at the start of every turn: how long its events may have waited for the thread, and whether
+    // the thread had been idle. Time lost so is not held against an upstream, and a lag that stands makes the
+    // lane refuse calls that it would make late.
+    void begin_turn(TimePoint now, Duration waited, bool rested);
+    // Whether the thread may itself have lost much of the time since then.
+    [[nodiscard]] bool lagged(TimePoint since, TimePoint now) const;
+
     // Call at the end of every turn of the thread's loop. Hands in the samples, and tells the owner of each
     // call in the inbox to take its next step. Returns when it next needs to run: `now` if other threads
     // keep the inbox full, otherwise `never`.

@@ -41,4 +41,17 @@ constexpr std::string_view name(Refusal refusal) {
     return refusal_names[static_cast<std::size_t>(refusal)];
 }
 
+// What the gateway itself lacked, where that and not the upstream is behind a refusal.
+enum class Shortage : std::uint8_t { cpu, memory, sockets };
+
+inline constexpr auto shortage_names = std::to_array<std::string_view>({"cpu", "memory", "sockets"});
+
+constexpr std::string_view name(Shortage shortage) {
+    return shortage_names[static_cast<std::size_t>(shortage)];
+}
+
+constexpr std::string_view in_words(Shortage shortage) {
+    return shortage == Shortage::cpu ? "CPU" : name(shortage);
+}
+
 }  // namespace stopbank

@@ -12,6 +12,7 @@
 
 #include "fleet/view.hpp"
 #include "gateway/generation.hpp"
+#include "gateway/reserves.hpp"
 
 namespace stopbank::jobs {
 class Desk;
@@ -25,6 +26,17 @@ struct DiscoveryView {
     std::string error;
     std::uint64_t failures = 0;
     std::uint64_t skipped = 0;
+};
+
+// The gateway's own resources.
+struct ReservesView {
+    std::int64_t memory_used = 0;
+    std::int64_t memory_allowed = 0;
+    std::string_view memory_source;  // what sets the allowance
+    Duration lag{};
+    gateway::Reserves::Counts refused{};
+    gateway::Reserves::Counts refused_lately{};
+    std::uint64_t closed = 0;  // connections, for want of memory
 };
 
 // The whole process at one moment.
@@ -41,6 +53,7 @@ struct View {
     std::uint32_t connections = 0;
     std::uint64_t refused_reloads = 0;
     std::uint64_t dropped_log_lines = 0;
+    ReservesView reserves{};
     // Gives nothing without a fleet.
     std::function<std::optional<fleet::View>(bool with_replicas)> fleet;
 };

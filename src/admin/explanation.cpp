@@ -166,6 +166,19 @@ std::string without_refusals(const Recent& recent, std::span<const Source> sourc
                        percent(unfinished, all.requests()));
 }
 
+// Empty unless a shortage of the gateway's own accounts for most of the `count` refusals for this reason.
+std::string own_shortage(const ReservesView& reserves, Refusal reason, std::uint64_t count) {
+    const bool may_be_ours = reason == Refusal::overloaded || reason == Refusal::queue_full ||
+                             reason == Refusal::deadline_exceeded || reason == Refusal::outcome_unknown;
+    const auto* const most = std::ranges::max_element(reserves.refused_lately);
+    if (!may_be_ours || 2 * *most < count) return "";
+    const auto shortage = static_cast<Shortage>(most - reserves.refused_lately.begin());
+    const std::string cause = fmt::format("the gateway itself is short of {}", in_words(shortage));
+    if (shortage != Shortage::memory) return cause;
+    return fmt::format("{} ({} leaves it {} MiB)", cause, reserves.memory_source,
+                       reserves.memory_allowed >> 20U);
+}
+
 std::string effect(const Activity& all) {
     const std::string refused = percent(all.of(Outcome::refused), all.requests());
     const std::string softened = percent(all.of(Outcome::fallback), all.requests());
@@ -187,8 +200,10 @@ std::string explain(const View& view, const Recent& recent, std::span<const Sour
     const auto index = commonest - all.refusals.begin();
     const auto reason = static_cast<Refusal>(index);
     const Source& source = worst(recent, sources, [&](const Activity& one) { return one.refusals[index]; });
+    const std::string own = own_shortage(view.reserves, reason, *commonest);
     const std::string cause =
-        source.route != nullptr
+        !own.empty() ? own
+        : source.route != nullptr
             ? Culprit(view, source).cause(reason) + noisy_tenant(view, recent, source, reason)
         : reason == Refusal::no_route ? "they match no route"
                                       : fmt::format("they cannot be read ({})", name(reason));

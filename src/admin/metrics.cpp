@@ -85,6 +85,15 @@ void write_process(Exposition& page, const View& view) {
            spilled.bytes.load());
     single("buffer_failures_total", "Reads and writes of buffered bodies that the disk failed.",
            spilled.failures.load());
+    const ReservesView& reserves = view.reserves;
+    single("memory_bytes", "Memory that the process has allocated.", reserves.memory_used);
+    single("memory_allowed_bytes", "Memory that the process may allocate.", reserves.memory_allowed);
+    single("lag_seconds", "How long events wait for the worker that is furthest behind.",
+           to_seconds(reserves.lag));
+    single("connections_shed_total", "Callers' connections closed for want of memory.", reserves.closed);
+    page.family("shortage_refusals_total", "Refusals that a shortage of the gateway's own was behind.");
+    for (std::size_t index = 0; index < shortage_names.size(); ++index)
+        page.sample(label("resource", shortage_names[index]), static_cast<double>(reserves.refused[index]));
     single("config_generation", "1 at the start, and one more for each reload.", view.generation->number());
     single("reloads_refused_total", "Reloads refused for a fault in the file.", view.refused_reloads);
     single("access_log_dropped_total", "Access log lines that could not be written.", view.dropped_log_lines);

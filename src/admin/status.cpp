@@ -105,6 +105,10 @@ std::string status_json(const View& view, const Recent& recent) {
     json::object page{{"version", STOPBANK_VERSION}, {"ready", view.ready},
                       {"draining", view.draining},   {"generation", generation.number()},
                       {"workers", view.workers},     {"connections", view.connections}};
+    page["lag_seconds"] = to_seconds(view.reserves.lag);
+    page["memory"] = {{"bytes", view.reserves.memory_used},
+                      {"allowed_bytes", view.reserves.memory_allowed},
+                      {"limited_by", view.reserves.memory_source}};
     add_lately(page, view, recent, {});
     json::object& flags = page["flags"].emplace_object();
     for (const auto& [name, enabled] : view.flags) flags[name] = enabled;

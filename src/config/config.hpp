@@ -45,6 +45,7 @@ struct Admin {
 
 struct Limits {
     std::optional<std::uint32_t> max_connections;  // absent: what the descriptor limit has room for
+    std::optional<std::uint64_t> max_memory{};     // absent: what the system allows
     std::uint32_t max_header_bytes = 64U << 10U;
     std::uint32_t max_streams = 1000;  // on one HTTP/2 connection
     Duration header_timeout = std::chrono::seconds(10);

@@ -123,6 +123,7 @@ void read_limits(const Mapping& mapping, Limits& limits) {
         return static_cast<std::uint32_t>(parse::Size{256, 16U << 20U}(text));
     };
     mapping.read("max_connections", limits.max_connections, parse::count);
+    mapping.read("max_memory", limits.max_memory, parse::Size{16U << 20U});
     mapping.read("max_header_bytes", limits.max_header_bytes, header_bytes);
     mapping.read("max_streams", limits.max_streams, parse::count);
     mapping.read("header_timeout", limits.header_timeout, parse::timeout);

@@ -50,6 +50,7 @@ public:
 private:
     void start() {
         status_ = 0;
+        lost_before_ = checks_.loop_.lag().lost();
         sent_ = false;
         body_.clear();
         origin_ = gateway::new_origin(checks_.client_, endpoint_, *checks_.transport_);
@@ -93,6 +94,8 @@ private:
 
     void on_timeout() {
         stream_->reset();
+        // The check says nothing if this process was stopped or busy for much of it.
+        if (checks_.loop_.lag().lost() - lost_before_ > checks_.settings_.timeout / 2) return rest();
         judge("it did not answer in time");
     }
 
@@ -119,6 +122,7 @@ private:
     std::shared_ptr<http::Origin> origin_;
     net::Timer timer_;
     http::Stream* stream_ = nullptr;
+    Duration lost_before_{};
     bool sent_ = false;
     bool grpc_ = false;
     unsigned status_ = 0;

@@ -114,6 +114,7 @@ void Node::put_in_force() {
     for (const auto& port : in_force_.ports.callers) {
         if (before.generation && !port->doorman) log("listening on {}", port->address);
     }
+    lookout_.configure(in_force_.generation->config().limits);
     crew_.serve(in_force_.generation, in_force_.ports.listeners(in_force_.generation->config()));
     if (desk_) desk_->serve(crew_.last(), in_force_.generation);
     open_admin();
@@ -230,7 +231,8 @@ admin::View Node::view() const {
                      .workers = workers_,
                      .connections = crew_.connections(),
                      .refused_reloads = refused_reloads_,
-                     .dropped_log_lines = access_log_.dropped()};
+                     .dropped_log_lines = access_log_.dropped(),
+                     .reserves = lookout_.view()};
     view.fleet = [this](bool with_replicas) { return fleet_.view(with_replicas); };
     if (in_force_.generation) view.generation = in_force_.generation;
     for (const gateway::Service& service : view.generation->services()) {

@@ -13,6 +13,7 @@
 #include "admin/port.hpp"
 #include "control/flags.hpp"
 #include "control/fleet_seat.hpp"
+#include "control/lookout.hpp"
 #include "control/membership.hpp"
 #include "control/ports.hpp"
 #include "gateway/crew.hpp"
@@ -73,6 +74,7 @@ private:
     Options options_;
     std::uint64_t descriptors_;
     std::size_t workers_;
+    MemoryAllowance allowance_;
     gateway::ReplyCache cache_;
     gateway::AccessLog access_log_;
     net::Loop loop_;
@@ -95,6 +97,7 @@ private:
     net::Timer drain_timer_;
     admin::Port admin_;
     gateway::Crew crew_;
+    Lookout lookout_{loop_, allowance_, crew_, cache_};
     // After the crew, so that its goodbye counts the attempts that the workers still hold.
     FleetSeat fleet_{loop_, flags_, [this] { stage_timer_.set(loop_.now()); }};
 };

@@ -67,6 +67,7 @@ void append_log_line(std::string& lines, const Record& record, TimePoint now) {
     text(R"(,"tenant":)", record.tenant);
     text(R"(,"outcome":)", outcome_names[static_cast<std::size_t>(record.outcome)]);
     text(R"(,"refusal":)", record.refusal ? name(*record.refusal) : "");
+    if (record.shortage) text(R"(,"shortage":)", name(*record.shortage));
     text(R"(,"fallback":)",
          record.fallback ? fallback_names[static_cast<std::size_t>(*record.fallback)] : "");
     const std::uint64_t queued = microseconds(record.queued);

@@ -188,6 +188,9 @@ void Attempt::on_writable() {
 // With an exchange, the timer runs only while connecting.
 void Attempt::on_timer() {
     if (sent_) return answered_ ? cut() : listen_on();
+    const TimePoint now = shop_.loop.now();
+    const Duration timeout = plan_.service->config->connect_timeout;
+    if (shop_.lane.lagged(now - timeout, now)) return timer_.set(now + timeout);
     stream_->reset();
     count_connect_failure("the connection was not established in time");
     fail(Failure::connect);

@@ -10,6 +10,10 @@
 namespace stopbank::gateway {
 namespace {
 
+constexpr std::array<std::string_view, shortage_names.size()> shortage_details{
+    "the gateway itself is short of CPU", "the gateway itself is short of memory",
+    "the gateway itself is short of sockets"};
+
 using http::Digits;
 using http::Token;
 using http::token_set;
@@ -185,6 +189,7 @@ Composer::Answer Composer::empty(unsigned status) {
 
 Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail, bool grpc) {
     const Wording wording = wording_of(refused);
+    if (refused.shortage) detail = shortage_details[static_cast<std::size_t>(*refused.shortage)];
     http::Fields& fields = empty(wording.status).head.fields;
     fields.add(Token::content_type, grpc ? grpc::content_type : "application/problem+json");
     fields.add(Token::stopbank_refusal, name(refused.reason));

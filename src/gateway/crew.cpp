@@ -72,6 +72,14 @@ bool Crew::reserve_connection() {
     return true;
 }
 
+Duration Crew::lag() const {
+    return (*std::ranges::max_element(workers_, {}, &Worker::lag))->lag();
+}
+
+void Crew::wake() {
+    for (const auto& worker : workers_) worker->shop().loop.wake();
+}
+
 Worker& Crew::idlest() const {
     return **std::ranges::min_element(workers_, {}, &Worker::connections);
 }

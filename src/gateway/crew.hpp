@@ -1,7 +1,7 @@
 #pragma once
 
-// The workers, and the little that they share besides the policies: the generation in force and the count
-// of connections.
+// The workers, and the little that they share besides the policies: the generation in force, the count of
+// connections, and the reserves.
 
 #include <atomic>
 #include <memory>
@@ -11,6 +11,7 @@
 
 #include "gateway/access_log.hpp"
 #include "gateway/generation.hpp"
+#include "gateway/reserves.hpp"
 #include "http/server.hpp"
 #include "net/acceptor.hpp"
 
@@ -42,6 +43,11 @@ public:
     [[nodiscard]] std::size_t idle_connections_per_worker() const;
     [[nodiscard]] bool reserve_connection();
     void release_connection() { --connections_; }
+    [[nodiscard]] Reserves& reserves() { return reserves_; }
+    [[nodiscard]] std::size_t size() const { return workers_.size(); }
+    // Of the worker that is furthest behind.
+    [[nodiscard]] Duration lag() const;
+    void wake();
     [[nodiscard]] Worker& last() const { return *workers_.back(); }
     [[nodiscard]] Worker& idlest() const;
     [[nodiscard]] Worker& busiest() const;
@@ -53,6 +59,7 @@ private:
     std::atomic<std::size_t> draining_ = 0;
     mutable std::mutex generation_mutex_;
     std::shared_ptr<const Generation> generation_;
+    Reserves reserves_;
     std::vector<std::unique_ptr<Worker>> workers_;
     std::vector<std::thread> threads_;
     alignas(64) std::atomic<std::uint32_t> connections_ = 0;

@@ -80,6 +80,7 @@ private:
     void on_end(const http::Fields& trailers) override;
     void on_fault(const http::Fault& fault) override;
     void on_broken(http::Breakage breakage) override;
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const override;
     void keep_for_resending(std::string_view bytes);
     void wait();
     bool pace_body();

@@ -75,6 +75,7 @@ void Exchange::refuse(const Refused& refused, std::string_view detail) {
     if (phase_ == Phase::relaying) return break_off();
     stop_call();
     record_.refusal = refused.reason;
+    record_.shortage = refused.shortage;
     if (escort_ != nullptr) escort_->refused = refused;
     record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
                               (refused.reason == Refusal::outcome_unknown && refused.timed_out);

@@ -25,6 +25,7 @@ Refusal refusal_for(const http::Fault& fault) {
     switch (fault.kind) {
         case http::Fault::Kind::head_too_large: return Refusal::headers_too_large;
         case http::Fault::Kind::head_too_slow: return Refusal::request_timeout;
+        case http::Fault::Kind::no_memory: return Refusal::overloaded;
         case http::Fault::Kind::malformed: break;
     }
     return Refusal::bad_request;
@@ -148,6 +149,7 @@ void Exchange::screen(const Leg& leg) {
 std::optional<Refused> Exchange::begin_call(const Leg& leg, bool background) {
     const http::Head& head = *request_;
     record_.service = leg.service;
+    if (auto refused = shop_.refusal_for_memory()) return refused;
     if (head.websocket || record_.route->streaming || asks_for_events(head)) {
         seat_ = take_seat(*leg.service->streams, leg.service->config->max_streams);
         if (!seat_) return Refused{Refusal::overloaded, sometime_soon()};
@@ -216,7 +218,16 @@ void Exchange::on_end(const http::Fields& trailers) {
 }
 
 void Exchange::on_fault(const http::Fault& fault) {
-    refuse({refusal_for(fault)}, fault.text);
+    refuse(fault.kind == http::Fault::Kind::no_memory ? shop_.memory_refusal() : Refused{refusal_for(fault)},
+           fault.text);
+}
+
+// An attempt that is congested, or a spool, holds about one read.
+std::size_t Exchange::held_bytes(TimePoint unmoved_since) const {
+    if (waiting_since_ > unmoved_since) return 0;
+    const bool backed_up = buffering_ || stalled_since_ != never;
+    return sizeof *this + request_.bytes() + body_.capacity() + (cache_ ? cache_->held_bytes() : 0) +
+           (backed_up ? shop_.loop.scratch().size() : 0);
 }
 
 void Exchange::on_broken(http::Breakage /*breakage*/) {

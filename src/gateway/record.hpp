@@ -21,6 +21,7 @@ struct Record {
     std::string_view endpoint;  // whose reply was relayed
     Outcome outcome = Outcome::cancelled;
     std::optional<Refusal> refusal;
+    std::optional<Shortage> shortage;  // the gateway's own, behind the refusal
     std::optional<Fallback> fallback;
     bool missed_deadline = false;
     unsigned status = 0;  // as sent to the caller

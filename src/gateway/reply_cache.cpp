@@ -1,5 +1,6 @@
 #include "gateway/reply_cache.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "gateway/cache_rules.hpp"
@@ -19,13 +20,17 @@ bool answers(const ReplyCache::Copy& copy, const http::Head& request) {
 
 class ReplyCache::Shelf {
 public:
-    explicit Shelf(ReplyCache& cache) : cache_(cache) {}
+    explicit Shelf(ReplyCache& cache) : cache_(cache) {
+        const std::lock_guard lock(cache_.mutex_);
+        cache_.shelves_.push_back(this);
+    }
     Shelf(const Shelf&) = delete;
     Shelf& operator=(const Shelf&) = delete;
     ~Shelf() {
         Entries removed;
         const std::lock_guard lock(cache_.mutex_);
         while (!entries_.empty()) cache_.remove(entries_.begin(), removed);
+        std::erase(cache_.shelves_, this);
     }
 
 private:
@@ -61,14 +66,29 @@ void ReplyCache::keep(const Key& key, const http::Head& request, Copy copy, std:
     if (entry->variants.size() == max_variants) entry->variants.erase(entry->variants.begin());
     entry->variants.push_back(std::move(copy));
 
+    bytes_ -= entry->bytes;
     shelf.bytes_ -= std::exchange(entry->bytes, key.owned_url.size());
     for (const Copy& kept : entry->variants) {
         entry->bytes +=
             overhead_bytes + kept.variant.size() + kept.reply->head.bytes() + kept.reply->body.capacity();
     }
     shelf.bytes_ += entry->bytes;
+    bytes_ += entry->bytes;
     if (entry->bytes > max_bytes) remove(entry, removed);
     while (shelf.bytes_ > max_bytes) remove(shelf.entries_.begin(), removed);
+    trim_to_ceiling(removed);
+}
+
+void ReplyCache::set_ceiling(std::uint64_t bytes) {
+    Entries removed;
+    const std::lock_guard lock(mutex_);
+    ceiling_ = bytes;
+    trim_to_ceiling(removed);
+}
+
+void ReplyCache::trim_to_ceiling(Entries& removed) {
+    while (bytes_ > ceiling_)
+        remove((*std::ranges::max_element(shelves_, {}, &Shelf::bytes_))->entries_.begin(), removed);
 }
 
 std::optional<ReplyCache::Copy> ReplyCache::find(const Key& key, const http::Head& request) const {
@@ -114,6 +134,7 @@ void ReplyCache::remove(Entries::iterator entry, Entries& removed) {
     copies->second.erase({key.shelf, key.owned_url});
     if (copies->second.empty()) by_resource_.erase(copies);
     key.shelf->bytes_ -= entry->bytes;
+    bytes_ -= entry->bytes;
     removed.splice(removed.end(), key.shelf->entries_, entry);
 }
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <list>
 #include <map>
 #include <memory>
@@ -51,6 +52,8 @@ public:
     void note_write(std::uint64_t resource);
 
     [[nodiscard]] std::uint64_t bytes(const Shelf& shelf) const;
+    // For all shelves together. Past it, the fullest evicts.
+    void set_ceiling(std::uint64_t bytes);
 
 private:
     struct Entry {
@@ -64,11 +67,15 @@ private:
     [[nodiscard]] std::optional<Entries::iterator> locate(const Key& key) const;
     // Moves the entry to `removed`, for the caller to destroy outside the lock.
     void remove(Entries::iterator entry, Entries& removed);
+    void trim_to_ceiling(Entries& removed);
 
     // Resources that share a counter only make each other skip a store now and then.
     static constexpr std::size_t write_counters = 4096;
 
     mutable std::mutex mutex_;
+    std::vector<Shelf*> shelves_;
+    std::uint64_t bytes_ = 0;
+    std::uint64_t ceiling_ = std::numeric_limits<std::uint64_t>::max();
     std::unordered_map<std::uint64_t, Copies> by_resource_;
     std::array<std::atomic<std::uint64_t>, write_counters> writes_{};
 };

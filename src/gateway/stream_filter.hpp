@@ -43,6 +43,9 @@ protected:
     void on_fault(const http::Fault& fault) override {
         if (listener_ != nullptr) listener_->on_fault(fault);
     }
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const override {
+        return listener_ != nullptr ? listener_->held_bytes(unmoved_since) : 0;
+    }
     void on_writable() override { listener_->on_writable(); }
     void on_broken(http::Breakage breakage) override {
         Listener* const last = listener_;

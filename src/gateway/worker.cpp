@@ -26,16 +26,29 @@ private:
 };
 
 Worker::Worker(Crew& crew, std::size_t index, ReplyCache& cache, AccessLog& log)
-    : crew_(crew), shop_(index, cache, log), server_(shop_.loop, *this, [this] { on_close(); }) {}
+    : crew_(crew),
+      shop_(index, cache, log, crew.reserves()),
+      server_(shop_.loop, *this, [this] { on_close(); }) {}
 
 Worker::~Worker() = default;
 
 void Worker::run() {
-    shop_.loop.run([this] { return shop_.lane.run(shop_.loop.now()); });
+    shop_.loop.run([this] { return end_turn(); }, [this] { begin_turn(); });
     doors_.clear();
     server_.close_all();
     shop_.client.close_all();
     shop_.flush_log();
+}
+
+void Worker::begin_turn() {
+    const net::LagMeter& lag = shop_.loop.lag();
+    shop_.lane.begin_turn(shop_.loop.now(), lag.waited(), lag.rested());
+    lag_.store(lag.waited(), std::memory_order_relaxed);
+}
+
+TimePoint Worker::end_turn() {
+    if (shop_.reserves.short_of_memory()) relieve_memory();
+    return shop_.lane.run(shop_.loop.now());
 }
 
 void Worker::post(std::function<void(Worker&)> work) {
@@ -83,6 +96,7 @@ void Worker::on_unreadable(http::ServerStream& stream, const http::Fault& fault)
 }
 
 bool Worker::make_room() {
+    if (shop_.reserves.out_of_memory() && connections() > 0) return false;
     if (crew_.reserve_connection()) return true;
     if (server_.close_an_idle_connection()) return crew_.reserve_connection();
     crew_.busiest().post([](Worker& other) { other.server_.close_an_idle_connection(); });

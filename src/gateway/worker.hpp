@@ -27,6 +27,7 @@ public:
     // From any thread.
     void post(std::function<void(Worker&)> work);
     [[nodiscard]] std::uint32_t connections() const { return connections_.load(std::memory_order_relaxed); }
+    [[nodiscard]] Duration lag() const { return lag_.load(std::memory_order_relaxed); }
 
     // From posted work.
     void adopt_generation();
@@ -41,6 +42,9 @@ private:
 
     void on_request(http::ServerStream& stream, const http::Head& head) override;
     void on_unreadable(http::ServerStream& stream, const http::Fault& fault) override;
+    void begin_turn();
+    TimePoint end_turn();
+    void relieve_memory();
     bool make_room();
     void on_connection(net::Descriptor connection, const net::Address& peer, const http::Entrance& entrance);
     void on_no_connection(bool out_of_descriptors);
@@ -51,6 +55,9 @@ private:
     Workshop shop_;
     http::Server server_;
     std::vector<std::unique_ptr<Door>> doors_;
+    TimePoint next_relief_;
+    std::uint32_t relieved_in_turn_ = 0;
+    std::atomic<Duration> lag_{};
     alignas(64) std::atomic<std::uint32_t> connections_ = 0;
 };
 

@@ -22,6 +22,8 @@ public:
     void drain() override;
     bool close_if_idle() override;
     void close() override;
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const override;
+    void shed() override;
 
 private:
     enum class State : std::uint8_t {

@@ -26,6 +26,8 @@ public:
 
     // Ends the listener's part, and returns it if it had not yet ended.
     Stream::Listener* release();
+    // As for a stream's listener, and with the listener's.
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const;
 
     Stream::Listener* listener = nullptr;
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <new>
 #include <utility>
+
+#include "net/heap.hpp"
 
 namespace stopbank::http {
 namespace {
@@ -20,21 +21,21 @@ class FreeBlocks {
 public:
     ~FreeBlocks() {
         for (Block*& list : lists_) {
-            while (list != nullptr) std::free(std::exchange(list, list->next));
+            while (list != nullptr) net::heap::release(std::exchange(list, list->next));
         }
     }
 
     void* take(std::size_t size) {
         const std::size_t index = std::max<std::size_t>((size + step - 1) / step, 1);
         if (index >= classes || lists_[index] == nullptr)
-            return std::malloc(index < classes ? index * step : size);
+            return net::heap::allocate(index < classes ? index * step : size);
         bytes_ -= index * step;
         return std::exchange(lists_[index], lists_[index]->next);
     }
 
     void give_back(void* memory) {
         const std::size_t index = malloc_usable_size(memory) / step;
-        if (index == 0 || index >= classes || bytes_ >= max_bytes_kept) return std::free(memory);
+        if (index == 0 || index >= classes || bytes_ >= max_bytes_kept) return net::heap::release(memory);
         bytes_ += index * step;
         lists_[index] = new (memory) Block{lists_[index]};
     }
@@ -59,8 +60,9 @@ nghttp2_mem* http2_memory() {
             [](void* block, void*) {
                 if (block != nullptr) free_blocks.give_back(block);
             },
-        .calloc = [](std::size_t count, std::size_t size, void*) { return std::calloc(count, size); },
-        .realloc = [](void* block, std::size_t size, void*) { return std::realloc(block, size); },
+        .calloc = [](std::size_t count, std::size_t size,
+                     void*) { return net::heap::allocate_zeroed(count, size); },
+        .realloc = [](void* block, std::size_t size, void*) { return net::heap::reallocate(block, size); },
     };
     return &memory;
 }

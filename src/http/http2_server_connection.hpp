@@ -18,6 +18,7 @@ public:
     void drain() override;
     bool close_if_idle() override;
     void close() override { shut(0); }
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const override;
 
 private:
     class Request;

@@ -61,6 +61,7 @@ protected:
     void add(Http2Channel& channel, std::int32_t stream);
     void send_soon() { loop_.at_end_of_turn(*this); }
     void shut(int error);
+    [[nodiscard]] std::size_t block_bytes() const { return block_bytes_; }
     [[nodiscard]] nghttp2_session* library() const { return library_.get(); }
 
     net::Loop& loop_;

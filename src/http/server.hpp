@@ -38,6 +38,10 @@ public:
         // Closes, if the connection has gone without a request for a while.
         virtual bool close_if_idle() = 0;
         virtual void close() = 0;
+        // As for a stream's listener.
+        [[nodiscard]] virtual std::size_t held_bytes(TimePoint unmoved_since) const = 0;
+        // Closes for want of memory, and says so if it can.
+        virtual void shed() { close(); }
     };
 
     // `on_close` is called for each connection that closes.
@@ -49,6 +53,8 @@ public:
     void serve(net::Descriptor socket, const net::Address& peer, const Entrance& entrance = {});
     void drain();
     bool close_an_idle_connection();
+    // Closes the connections that hold most, until `bytes` are freed. Returns how many.
+    std::size_t shed_largest(std::size_t bytes, std::size_t least_held, TimePoint unmoved_since);
     void close_all();
 
     ServerLimits limits;

@@ -13,6 +13,7 @@
 
 #include "http/message.hpp"
 #include "net/tls.hpp"
+#include "stopbank/time.hpp"
 
 namespace stopbank::http {
 
@@ -26,7 +27,7 @@ enum class Breakage : std::uint8_t {
 
 // What is wrong with a message. The text is fixed, and fit to show to whoever sent it.
 struct Fault {
-    enum class Kind : std::uint8_t { malformed, head_too_large, head_too_slow };
+    enum class Kind : std::uint8_t { malformed, head_too_large, head_too_slow, no_memory };
     Kind kind = Kind::malformed;
     std::string_view text;
 };
@@ -44,6 +45,9 @@ public:
         virtual void on_fault(const Fault& fault) = 0;
         virtual void on_broken(Breakage breakage) = 0;
         virtual void on_writable() {}
+        // The memory that ending the stream would free, if the listener has awaited the peer since that time.
+        // With `never`, whatever it awaits.
+        [[nodiscard]] virtual std::size_t held_bytes(TimePoint /*unmoved_since*/) const { return 0; }
 
     protected:
         ~Listener() = default;

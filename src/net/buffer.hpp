@@ -17,6 +17,7 @@ public:
 
     [[nodiscard]] bool empty() const { return begin_ == end_; }
     [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(end_ - begin_); }
+    [[nodiscard]] std::size_t capacity() const { return static_cast<std::size_t>(limit_ - block_); }
     [[nodiscard]] std::string_view view() const { return {begin_, size()}; }
 
     // Room for `count` more bytes; `commit` is told where the writing ended.

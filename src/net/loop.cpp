@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "net/heap.hpp"
+
 namespace stopbank::net {
 namespace {
 
@@ -35,16 +37,23 @@ Loop::Loop()
       waker_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {
     // Every write to an eventfd is a new edge, so it never needs reading.
     if (watch(waker_.get(), EPOLLIN | EPOLLET, *this) != 0) checked(-1, "epoll_ctl");
+    if (watch(lag_.marker(), EPOLLIN | EPOLLET, lag_) != 0) checked(-1, "epoll_ctl");
 }
 
-void Loop::run(const std::function<TimePoint()>& end_of_turn) {
+void Loop::run(const std::function<TimePoint()>& end_of_turn, const std::function<void()>& start_of_turn) {
     std::array<epoll_event, events_per_turn> events{};
     TimePoint wanted = now_;
     while (running_) {
-        const int count =
-            epoll_wait(epoll_.get(), events.data(), events_per_turn, wait_in_milliseconds(wanted));
+        const int wait = wait_in_milliseconds(std::min(wanted, lag_.next_look()));
+        const TimePoint began = read_clock();
+        int count = epoll_wait(epoll_.get(), events.data(), events_per_turn, wait);
+        // Being stopped interrupts the wait. What came meanwhile must be seen before the timers are.
+        if (count < 0) count = epoll_wait(epoll_.get(), events.data(), events_per_turn, 0);
         now_ = read_clock();
         ++turn_;
+        lag_.begin_turn({began, std::chrono::milliseconds(wait), now_, count, count == events_per_turn});
+        heap::alarmed = false;
+        start_of_turn();
         List<Watcher> resumed;
         resumed.swap(next_turn_);
         for (int index = 0; index < count; ++index) {
@@ -69,7 +78,6 @@ void Loop::run(const std::function<TimePoint()>& end_of_turn) {
 int Loop::wait_in_milliseconds(TimePoint wanted) const {
     if (!next_turn_.empty() || !soon_.empty()) return 0;
     if (!timers_.empty()) wanted = std::min(wanted, timers_.begin()->filed_for_);
-    if (wanted == never) return -1;
     const Duration left = std::clamp<Duration>(wanted - now_, Duration::zero(), std::chrono::hours(1));
     return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
 }

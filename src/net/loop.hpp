@@ -17,6 +17,7 @@
 #include <boost/intrusive/set.hpp>
 
 #include "net/descriptor.hpp"
+#include "net/lag_meter.hpp"
 #include "stopbank/time.hpp"
 
 namespace stopbank::net {
@@ -77,11 +78,14 @@ public:
     Loop();
 
     // `end_of_turn` returns when it next needs to run.
-    void run(const std::function<TimePoint()>& end_of_turn = [] { return never; });
+    void run(
+        const std::function<TimePoint()>& end_of_turn = [] { return never; },
+        const std::function<void()>& start_of_turn = [] {});
     void stop() { running_ = false; }
 
     [[nodiscard]] TimePoint now() const { return now_; }
     [[nodiscard]] std::uint32_t turn() const { return turn_; }
+    [[nodiscard]] const LagMeter& lag() const { return lag_; }
     // Where sockets read to. Its contents last until the next read.
     [[nodiscard]] std::span<char> scratch() { return scratch_; }
 
@@ -103,6 +107,11 @@ public:
 
 private:
     friend class Timer;
+
+    struct WatchedMeter final : LagMeter, Watcher {
+        using LagMeter::LagMeter;
+        void on_events(std::uint32_t /*events*/) override { on_marker(); }
+    };
 
     static void enlist(List<Watcher>& list, Watcher& watcher) {
         if (watcher.is_linked()) watcher.unlink();
@@ -126,6 +135,7 @@ private:
     boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
     Descriptor epoll_;
     Descriptor waker_;
+    WatchedMeter lag_{now_};
     std::vector<std::unique_ptr<Retirable>> retired_;
     std::mutex posted_mutex_;
     std::vector<std::function<void()>> posted_;

@@ -10,6 +10,8 @@
 
 #include <boost/container/static_vector.hpp>
 
+#include "net/heap.hpp"
+
 namespace stopbank::net {
 namespace {
 
@@ -161,7 +163,7 @@ void Socket::read() {
     const std::span<char> space = space_to_receive();
     while (readable_ && !paused_ && !offer_again_ && !input_ended_ && descriptor_) {
         if (tls_ended_) return end_input(tls_->failure() == nullptr ? 0 : EPROTO);
-        if (reads_in_turn_ == reads_per_turn) {
+        if (reads_in_turn_ == reads_per_turn || heap::alarmed) {
             if (!is_linked()) loop_.next_turn(*this);
             return;
         }

@@ -56,6 +56,9 @@ public:
     [[nodiscard]] bool congested() const { return blocked_ || shaking_hands_; }
     // Whether any of what was written, here or in the kernel, has yet to reach the peer.
     [[nodiscard]] bool has_undelivered() const;
+    [[nodiscard]] std::size_t held_bytes() const {
+        return output_.capacity() + input_.capacity() + unencrypted_.capacity();
+    }
     // Sends the end of the stream once everything written has gone.
     void finish_writing();
 

@@ -1,6 +1,6 @@
 // The order of the policies:
 //
-//     begin:    deadline -> rate limits -> endpoints -> breaker
+//     begin:    deadline -> our own lag -> rate limits -> endpoints -> breaker
 //     advance:  pause -> backpressure -> slots, or the queue -> budgets' rates -> endpoint -> send
 //
 // Every attempt goes through `advance`. What follows an attempt is in call_attempts.cpp, and the end of the
@@ -62,6 +62,7 @@ bool Call::begin(const Route& named_route, const CallRequest& request, TimePoint
                  .already_retried = request.already_retried};
 
     if (given <= request.spent) return stop(Refusal::deadline_exceeded, now);
+    if (lane_.lag().standing() != Duration::zero() && !pass_lag(now)) return false;
     if (!route().call_rates().empty() && !draw_tokens(false, now)) return false;
     if (route().upstream()->usable_endpoints() == 0) return stop(Refusal::no_endpoints, now);
     return route().breaker() == nullptr || pass_breaker(now);
@@ -71,7 +72,7 @@ Step Call::next(TimePoint now) {
     lane_.set_time(now);
     for (Track track = 0; track < max_tracks; ++track) {
         Attempt& attempt = attempts_[track];
-        if (attempt.state == Attempt::State::flying && now >= attempt.dispatch.due)
+        if (attempt.state == Attempt::State::flying && now >= attempt.dispatch.due && !extend(attempt, now))
             return time_out(track, now);
         if (attempt.state == Attempt::State::unwanted) return part_with(track, now);
         if (attempt.state == Attempt::State::set_aside) {
@@ -106,6 +107,14 @@ void Call::excuse(Duration waited) {
         attempt.dispatch.due += waited;
         attempt.permit.hold_.excused += waited;
     }
+}
+
+bool Call::pass_lag(TimePoint now) {
+    const double share = lane_.lag().share_to_shed(progress_.given, waiter_.tier);
+    if (share == 0 || lane_.random().fraction() >= share) return true;
+    stop(Refusal::overloaded, now);
+    refused_.shortage = Shortage::cpu;
+    return false;
 }
 
 // The route's rate limits are drawn on once a call, and its budgets' once an attempt.

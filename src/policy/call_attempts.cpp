@@ -71,6 +71,7 @@ void Call::on_failure(Track track, Failure failure, TimePoint now) {
         permit = {};
         return;
     }
+    progress_.lacked_socket = failure == Failure::local;
     if (failure != Failure::local) progress_.loss = policy::Loss::failed;
     const policy::Sequel sequel = judge(failure, attempt, now);
     if (!sequel.at_once || !progress_.resendable || seeking()) {
@@ -118,6 +119,14 @@ policy::Sequel Call::judge(Failure failure, Attempt& attempt, TimePoint now) {
             .counts = false};
 }
 
+// Its reply may be waiting to be read, and a retry would only add to this thread's work.
+bool Call::extend(Attempt& attempt, TimePoint now) {
+    const std::optional<Duration>& timeout = route().settings().attempt_timeout;
+    if (!timeout || now >= progress_.due || !attempt.permit.clouded(now)) return false;
+    attempt.dispatch.due = std::min(progress_.due, now + *timeout);
+    return true;
+}
+
 Step Call::time_out(Track track, TimePoint now) {
     Attempt& attempt = attempts_[track];
     // A caller's short deadline, or time spent in our own queue, is not the upstream's fault.
@@ -127,7 +136,8 @@ Step Call::time_out(Track track, TimePoint now) {
     const bool shortened = progress_.given < deadline - deadline / 10;
     const bool had_its_time = elapsed >= settings.attempt_timeout.value_or(longest_duration) ||
                               (!shortened && elapsed >= deadline / 2);
-    const bool blamed = !attempt.permit.hold_.streaming && (had_its_time || attempt.permit.overdue(now));
+    const bool blamed = !attempt.permit.hold_.streaming && !attempt.permit.clouded(now) &&
+                        (had_its_time || attempt.permit.overdue(now));
 
     attempt.state = Attempt::State::none;
     attempt.permit.abandon({.sent = attempt.sent, .write = !progress_.safe, .blamed = blamed}, now);
@@ -210,6 +220,7 @@ void Call::consider_second_track(TimePoint now) {
 
     const std::optional<HedgeSettings>& hedge = route().settings().hedge;
     const bool hedges = hedge && (hedge->after || route().usual(now).known()) &&
+                        !attempt.permit.clouded(now) &&
                         route().admission().try_take(route(), waiter_.tenant, lane_.actor());
     progress_.seated = hedges;
     if ((hedges || (may_reissue() && looks_stuck(attempt.permit, now))) && afford_retry(now)) {

@@ -53,9 +53,19 @@ bool Call::stop(Refusal reason, TimePoint now, Duration retry_after) {
     refused_ = {.reason = reason,
                 .retry_after = jittered(reason, retry_after, lane_.random()),
                 .timed_out = timed_out,
-                .reply_stands = progress_.reply_kept && !progress_.in_doubt};
+                .reply_stands = progress_.reply_kept && !progress_.in_doubt,
+                .shortage = shortage_behind(reason)};
     finish(now);
     return false;
+}
+
+std::optional<Shortage> Call::shortage_behind(Refusal reason) const {
+    if (reason == Refusal::overloaded && progress_.lacked_socket) return Shortage::sockets;
+    const bool for_time = progress_.loss == policy::Loss::timed_out || reason == Refusal::overloaded ||
+                          reason == Refusal::queue_full;
+    if (for_time && lane_.lag().clouds(progress_.due - progress_.given, progress_.given))
+        return Shortage::cpu;
+    return std::nullopt;
 }
 
 void Call::cancel(TimePoint now) {
@@ -100,7 +110,8 @@ void Call::tell_breaker(TimePoint now) {
                             route().memory().latency.answered_since(now - (now - progress_.first_sent) / 2);
     if (!failed || overloaded) return route().breaker()->drop(pass, waiter_.tenant);
     const Duration took = now - progress_.first_sent;
-    const bool slow = rules.slow_call && took > *rules.slow_call;
+    const bool slow =
+        rules.slow_call && took > *rules.slow_call && !lane_.lag().clouds(progress_.first_sent, took);
     // A probe passes at the head, as a long stream would keep the breaker half-open.
     if (policy::Hold& hold = attempts_[progress_.answer.value_or(0)].permit.hold_;
         progress_.answer && hold.verdict_follows && pass.kind == policy::BreakerPass::Kind::ordinary) {

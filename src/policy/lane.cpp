@@ -65,6 +65,14 @@ Lane::Lane(std::uint64_t seed, std::function<void()> wake)
 Lane::Lane(Lane&&) noexcept = default;
 Lane::~Lane() = default;
 
+void Lane::begin_turn(TimePoint now, Duration waited, bool rested) {
+    state_->lag().note(now, waited, rested);
+}
+
+bool Lane::lagged(TimePoint since, TimePoint now) const {
+    return state_->lag().clouds(since, now - since);
+}
+
 TimePoint Lane::run(TimePoint now) {
     return state_->run(now);
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "policy/inbox.hpp"
+#include "policy/lag.hpp"
 #include "policy/route_state.hpp"
 #include "policy/warm_endpoints.hpp"
 
@@ -51,6 +52,7 @@ public:
     [[nodiscard]] Admission::Actor actor() const { return {inbox_.get(), now_}; }
     [[nodiscard]] Inbox& inbox() const { return *inbox_; }
     [[nodiscard]] Random& random() { return random_; }
+    [[nodiscard]] Lag& lag() { return lag_; }
 
 private:
     Station& visit_another(const RouteState& route);
@@ -58,6 +60,7 @@ private:
 
     Random random_;
     TimePoint now_;
+    Lag lag_;
     std::shared_ptr<Inbox> inbox_;
     const RouteState* last_route_ = nullptr;  // of this turn
     Station* last_station_ = nullptr;

@@ -55,7 +55,7 @@ policy::Sample& Permit::report(Finding finding, bool stops_awaiting, TimePoint n
                                 .end = end_for(finding)};
     return hold_.lane->visit(route).batch.samples.emplace_back(
         policy::Sample{attempt, endpoint_.get(), &route.memory().latency, finding, stops_awaiting,
-                       !hold_.streaming, !hold_.verdict_follows});
+                       !hold_.streaming && !clouded(now), !hold_.verdict_follows});
 }
 
 void Permit::stop_awaiting(Finding finding, TimePoint now) {
@@ -90,7 +90,11 @@ void Permit::on_verdict(const Reply& reply, TimePoint now) {
 }
 
 bool Permit::overdue(TimePoint now) const {
-    return !hold_.streaming && hold_.route->usual(now).is_far_beyond(elapsed(now));
+    return !hold_.streaming && hold_.route->usual(now).is_far_beyond(elapsed(now)) && !clouded(now);
+}
+
+bool Permit::clouded(TimePoint now) const {
+    return hold_.lane->lag().clouds(hold_.sent, elapsed(now));
 }
 
 void Permit::abandon(policy::Parting parting, TimePoint now) {

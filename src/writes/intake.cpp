@@ -46,6 +46,8 @@ void Intake::take_over(gateway::Exchange& exchange, const gateway::Leg& leg) {
 bool Intake::has_room_for(std::uint64_t body_bytes) {
     if (body_bytes > settings_of(record_).max_body_bytes.value_or(usual_max_body_bytes)) {
         refuse(Refusal::body_too_large);
+    } else if (const auto shortage = shop_.refusal_for_memory()) {
+        exchange_->refuse(*shortage);
     } else if (means_.allowance.spent()) {
         refuse(Refusal::store_unavailable, "too much is waiting to be stored");
     }

@@ -99,6 +99,9 @@ private:
     void on_end(const http::Fields& trailers) final;
     void on_fault(const http::Fault& fault) final { listener_->on_fault(fault); }
     void on_writable() final;
+    [[nodiscard]] std::size_t held_bytes(TimePoint unmoved_since) const final {
+        return !whole_ && began_at_ <= unmoved_since ? body_.capacity() : 0;
+    }
 
     [[nodiscard]] bool has_room_for(std::uint64_t body_bytes);
     [[nodiscard]] Duration patience() const;

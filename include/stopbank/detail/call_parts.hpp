@@ -162,6 +162,7 @@ struct Progress {
     Loss loss = Loss::none;
     bool in_doubt = false;  // a write may have been seen and got no answer
     bool reply_kept = false;
+    bool lacked_socket = false;
     std::optional<std::uint8_t> answer;  // the track whose reply is relayed
 };
 
