@@ -59,7 +59,19 @@ void add_endpoint(std::string_view written, const std::vector<Listener>& listene
     if (std::ranges::count(source.endpoints, endpoint.address, &StaticEndpoint::address) > 0) {
         throw BadValue("is given twice; give it once");
     }
+    if (std::ranges::any_of(source.endpoints,
+                            [&](const auto& other) { return other.https != endpoint.https; })) {
+        throw BadValue("mixes TLS and clear text in one service; write https:// for all, or for none");
+    }
     source.endpoints.push_back(endpoint);
+}
+
+Upstream upstream_of(StaticSource source) {
+    Upstream upstream{.policy = {.name = upstream_name}};
+    if (std::ranges::any_of(source.endpoints, &StaticEndpoint::https))
+        upstream.tls = {.context = std::make_shared<const net::TlsContext>(net::TlsContext::Client())};
+    upstream.discovery.source = std::move(source);
+    return upstream;
 }
 
 }  // namespace
@@ -78,8 +90,7 @@ Config from_options(const Options& options) {
     for (const std::string& text : options.upstreams) {
         faults.check("--upstream", text, [&] { add_endpoint(text, config.listen, source); });
     }
-    config.upstreams.push_back(
-        {.policy = {.name = upstream_name}, .discovery = {.source = std::move(source)}});
+    config.upstreams.push_back(upstream_of(std::move(source)));
 
     Route route{.policy = {.name = "/", .upstream = upstream_name}, .path = "/"};
     if (const auto& text = options.deadline) {

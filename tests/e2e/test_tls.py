@@ -204,6 +204,10 @@ def test_an_https_endpoint_is_verified_by_the_systems_authorities(upstream, laun
               "routes": [{"path": "/", "upstream": "service"}]}
     assert [launch(config, env={"SSL_CERT_FILE": each.file}).get().outcome
             for each in (authority, stranger)] == ["200", "502 upstream_failed"]
+    options = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+               "--upstream", f"https://{service.address}"]
+    assert [launch(None, arguments=options, env={"SSL_CERT_FILE": each.file}).get().outcome
+            for each in (authority, stranger)] == ["200", "502 upstream_failed"]
 
 
 def test_upstreams_at_one_address_do_not_share_each_others_trust(upstream, serve, authority, stranger):
