@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr Duration settling_time = 2s;
 constexpr Duration takeover_settling_time = 30s;
 constexpr Duration drain_poll = 10ms;
+constexpr Duration retired_poll = 100ms;
 
 std::string note_of(const Flags& flags) {
     return boost::json::serialize(boost::json::object{{"flags", boost::json::value_from(flags.settings())}});
@@ -130,6 +131,14 @@ void Node::put_in_force() {
     before.generation ? log("reloaded; generation {} is in force", in_force_.generation->number())
                       : log("serving");
     for (const Done& done : std::exchange(awaiting_reload_, {})) done("");
+    if (!before.generation) return;
+    retired_.push_back(before.generation);
+    retired_timer_.set(loop_.now());
+}
+
+void Node::free_retired() {
+    std::erase_if(retired_, [](const auto& generation) { return generation.use_count() == 1; });
+    if (!retired_.empty()) retired_timer_.set(loop_.now() + retired_poll);
 }
 
 void Node::open_admin() {

@@ -66,6 +66,7 @@ private:
     void stage(config::Config config, Ports ports);
     void check_staged();
     void put_in_force();
+    void free_retired();
     void open_admin();
     void begin_draining(Duration delay);
     void continue_draining();
@@ -85,6 +86,10 @@ private:
     std::unique_ptr<jobs::Desk> desk_;  // if there is a store
     Setup latest_;                      // staged, or else in force
     Setup in_force_;                    // without a generation until the node serves
+    // Earlier generations that requests may still hold. A large one takes many milliseconds to free, so the
+    // last to let go must not be a worker.
+    std::vector<std::shared_ptr<const gateway::Generation>> retired_;
+    net::Timer retired_timer_{loop_, [this] { free_retired(); }};
     Flags flags_;
     std::vector<Done> awaiting_reload_;
     TimePoint staged_until_ = never;
