@@ -3,7 +3,7 @@
 import pytest
 from selenium.webdriver.common.by import By
 
-from harness import Load, eventually
+from harness import Load, eventually, reserve_port
 from harness.browser import open_browser
 
 TOKEN = "a-long-enough-secret"
@@ -92,6 +92,19 @@ def test_with_thousands_of_routes_the_page_shows_the_worst_and_finds_the_rest(up
     assert len(page.texts("tr")) < 60 and "10 of 5,001" in page.text("#endpoints .note")
     page.find("#filter").send_keys("r1998")
     eventually(lambda: page.texts("#routes td:first-child") == ["/r1998"])
+
+
+def test_the_backlog_shows_jobs_even_once_their_route_is_gone(serve, page, tmp_path):
+    holder, nobody = reserve_port()
+    gateway = serve(nobody, store=str(tmp_path / "stopbank.db"),
+                    routes=[{"path": "/", "name": "exports", "jobs": {}}])
+    assert gateway.post(headers={"Prefer": "respond-async"}).status == 202
+    page.browser.get(f"http://{gateway.admin_address}/")
+    eventually(lambda: page.texts("#backlog td")[:1] == ["exports"])
+    gateway.reload(gateway.config | {"routes": [{"path": "/", "upstream": "service"}]})
+    eventually(lambda: page.texts("#backlog td")[:2] == ["exports (no longer takes jobs)", "1"])
+    assert not page.text("#store-alarm") and not page.text("#fleet-alarm")
+    holder.close()
 
 
 def test_a_link_may_lead_to_the_page_but_nothing_may_frame_it_or_read_through_it(upstream, serve):

@@ -10,6 +10,8 @@ const stateTones = {
 };
 // At this rate, an hour spends 2% of a 30-day error budget.
 const fastBurn = 14.4;
+// The list of replicas is read every second or two while someone is watching.
+const staleSeconds = 5;
 
 const link = (kind, name) => element("a", { href: `#${kind}=${encodeURIComponent(name)}` }, name);
 const rate = value => value ? number(value) : none;
@@ -72,13 +74,21 @@ const endpoints = new Table("endpoints", [
 ]);
 
 const backlog = new Table("backlog", [
-  named("Route", row => link("route", row.name)),
+  {
+    ...named("Route", ({ name, jobs }) => jobs.max_bytes ? link("route", name) : `${name} (no longer takes jobs)`),
+    tone: ({ jobs }) => jobs.max_bytes ? "" : "bad",
+  },
   { title: "Queued", cell: ({ jobs }) => number(jobs.queued) },
   { title: "Running", cell: ({ jobs }) => number(jobs.running) },
   { title: "Oldest", cell: ({ jobs }) => jobs.queued ? duration(jobs.oldest_seconds) : none },
+  { title: "Done/s", cell: ({ jobs }) => rate(jobs.completed_per_second) },
+  { title: "Drains in", cell: ({ jobs }) => jobs.queued ? duration(jobs.drain_seconds) : none },
+  { title: "Unknown", cell: ({ jobs }) => rate(jobs.unknown), tone: ({ jobs }) => jobs.unknown ? "bad" : "idle" },
   {
     title: "Size",
-    cell: ({ jobs }) => [`${bytes(jobs.bytes)} / ${bytes(jobs.max_bytes)}`, bar(jobs.max_bytes, ["soft", jobs.bytes])],
+    cell: ({ jobs }) => jobs.max_bytes
+      ? [`${bytes(jobs.bytes)} / ${bytes(jobs.max_bytes)}`, bar(jobs.max_bytes, ["soft", jobs.bytes])]
+      : bytes(jobs.bytes),
   },
 ]);
 
@@ -111,10 +121,14 @@ const shares = new Table("shares", [
   { title: "Fleet", cell: row => number(row.max) },
 ]);
 
+const fullness = limit => limit.use / (limit.share || 1);
+const fullest = row => worstFirst(rowsOf(row.limits), fullness)[0];
 const replicas = new Table("replicas", [
   named("Replica", row => row.ours ? `${row.replica} (this one)` : row.replica),
   state("State", row => row.state),
-  named("Shares", row => Object.entries(row.limits).map(([name, { share }]) => `${name}: ${number(share)}`).join(", ")),
+  { title: "Silent for", cell: row => row.state === "silent" ? duration(row.silent_seconds) : none },
+  named("Fullest limit", row => fullest(row)?.name ?? none),
+  { title: "Use / share", cell: row => fullest(row) ? fill(fullest(row).use, fullest(row).share) : none },
 ]);
 
 const rowsOf = object => Object.entries(object).map(([name, value]) => ({ ...value, name }));
@@ -135,12 +149,23 @@ export function upstreamsIn(status, history, scope) {
   return rowsOf(status.upstreams).filter(row => !scope.kind || row.name === name);
 }
 
+function showNotice(id, text) {
+  document.getElementById(id).hidden = !text;
+  document.getElementById(id).textContent = text || "";
+}
+
 function showFleet(fleet) {
   shares.show(rowsOf(fleet?.limits ?? {}));
-  replicas.show((fleet?.replicas ?? []).map(row => ({ ...row, ours: row.replica === fleet.replica })));
-  const alarm = document.getElementById("fleet-alarm");
-  alarm.hidden = !fleet?.alarm && !fleet?.error;
-  if (fleet) alarm.textContent = `Fleet ${fleet.name}: this replica is ${fleet.state.replace("_", " ")}. ${fleet.error ?? ""}`;
+  const rows = (fleet?.replicas ?? []).map(row => ({ ...row, ours: row.replica === fleet.replica }));
+  replicas.show(worstFirst(rows, row => row.state === "silent", row => row.ours));
+  showNotice("replicas-age", fleet?.age_seconds > staleSeconds && `as they were ${duration(fleet.age_seconds)} ago`);
+  showNotice("fleet-alarm", (fleet?.alarm || fleet?.error) &&
+    `This replica of fleet ${fleet.name} is ${fleet.state.replace("_", " ")}${fleet.error ? ` (${fleet.error})` : ""}.`);
+}
+
+function showStore(store) {
+  showNotice("store-alarm", store?.error ? `The store is failing (${store.error}).` : store?.unknown_keys &&
+    `Keyed writes whose outcome is unknown: ${number(store.unknown_keys)}. See "stopbank keys list".`);
 }
 
 export function showTables(status, history, scope, filter) {
@@ -150,8 +175,11 @@ export function showTables(status, history, scope, filter) {
     .filter(row => !scope.kind || scope.name === (scope.kind === "route" ? row.name : row.upstream))
     .filter(row => matches(row.name, row.upstream));
   routes.show(worstFirst(routeRows.map(withTraffic), row => row.breaker !== "closed", ...byTraffic));
-  const jobRows = routeRows.map(({ name }) => ({ name, jobs: status.jobs?.[name] })).filter(row => row.jobs?.max_bytes);
-  backlog.show(worstFirst(jobRows, row => magnitude(row.jobs.queued)));
+  // The jobs of a route that is gone have nobody to deliver them.
+  const shown = new Set(routeRows.map(row => row.name));
+  const jobRows = Object.entries(status.jobs ?? {}).map(([name, jobs]) => ({ name, jobs })).filter(({ name, jobs }) =>
+    jobs.max_bytes ? shown.has(name) : (jobs.depth || jobs.unknown) && !scope.kind && matches(name));
+  backlog.show(worstFirst(jobRows, row => !row.jobs.max_bytes || row.jobs.unknown > 0, row => magnitude(row.jobs.queued)));
 
   const upstreamRows = upstreamsIn(status, history, scope);
   for (const row of upstreamRows) withTraffic(row).out = row.endpoints.filter(isOut).length;
@@ -165,4 +193,5 @@ export function showTables(status, history, scope, filter) {
   flags.show(Object.entries(status.flags).map(([name, enabled]) => ({ name, enabled })));
   budgets.show(rowsOf(status.budgets));
   showFleet(status.fleet);
+  showStore(status.store);
 }
