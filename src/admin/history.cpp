@@ -39,8 +39,8 @@ void History::add(TimePoint at, Duration span,
     }
 }
 
-void History::follow_if_room(const Scope& scope) {
-    if (shelf(scope.kind).size() < most_series_of_a_kind) shelf(scope.kind).try_emplace(scope.name);
+void History::follow_if_room(Scope::Kind kind, const std::string& name) {
+    if (shelf(kind).size() < most_series_of_a_kind) shelf(kind).try_emplace(name);
 }
 
 const std::deque<Point>& History::ask_for(const Scope& scope, TimePoint now) {

@@ -46,7 +46,10 @@ public:
 
     // `read` gives the reading of a scope, or nothing if there is no such scope any more.
     void add(TimePoint at, Duration span, const std::function<std::optional<Reading>(const Scope&)>& read);
-    void follow_if_room(const Scope& scope);
+    void follow_if_room(Scope::Kind kind, const std::string& name);
+    [[nodiscard]] bool follows(Scope::Kind kind, const std::string& name) {
+        return shelf(kind).contains(name);
+    }
     const std::deque<Point>& ask_for(const Scope& scope, TimePoint now);
 
 private:

@@ -14,70 +14,81 @@ Burn::Mark mark_of(const gateway::RouteStats& stats, TimePoint now) {
     return {now, missed + stats.total(&RouteCounts::objective_met), missed};
 }
 
+// One second's readings of the scopes that the history follows.
+class Readings {
+public:
+    Readings(const gateway::Generation& generation, History& history, TimePoint now) : history_(history) {
+        for (const gateway::Service& service : generation.services()) {
+            const Load load = upstreams_[service.config->policy.name].load =
+                Load::of(service.policy->status(now));
+            whole_.load.in_flight += load.in_flight;
+            whole_.load.queued += load.queued;
+            whole_.load.oldest_wait = std::max(whole_.load.oldest_wait, load.oldest_wait);
+            if (generation.services().size() == 1) whole_.load.limit = load.limit;
+        }
+    }
+
+    // `activity` is null for a source that had none.
+    void add(const Source& source, const Activity* activity) {
+        if (activity != nullptr) whole_.activity += *activity;
+        if (source.route == nullptr) return;
+        const std::string& upstream = source.leg.service->config->policy.name;
+        const std::string& route = source.route->config->policy.name;
+        if (activity != nullptr) {
+            upstreams_[upstream].activity += *activity;
+            history_.follow_if_room(Scope::Kind::upstream, upstream);
+            history_.follow_if_room(Scope::Kind::route, route);
+        }
+        if (history_.follows(Scope::Kind::route, route))
+            routes_[route] = {activity != nullptr ? *activity : Activity(), upstreams_[upstream].load};
+    }
+
+    [[nodiscard]] std::optional<History::Reading> of(const Scope& scope) const {
+        if (scope.kind == Scope::Kind::all) return whole_;
+        const auto& named = scope.kind == Scope::Kind::upstream ? upstreams_ : routes_;
+        const auto found = named.find(scope.name);
+        return found == named.end() ? std::nullopt : std::optional(found->second);
+    }
+
+private:
+    History& history_;
+    History::Reading whole_;
+    std::unordered_map<std::string_view, History::Reading> upstreams_;
+    std::unordered_map<std::string_view, History::Reading> routes_;
+};
+
 }  // namespace
 
 void Recent::read(const gateway::Generation& generation, TimePoint now) {
-    if (seconds_.size() == periods_kept) seconds_.pop_front();
+    if (seconds_.size() == periods_kept) {
+        for (const auto& [track, activity] : seconds_.front().routes) track->lately -= activity;
+        seconds_.pop_front();
+    }
     Second& second = seconds_.emplace_back();
     second.span = now - std::exchange(read_at_, now);
+    Readings readings(generation, history_, now);
     const std::vector<Source> sources = sources_in(generation, {});
-    for (const Source& source : sources) read_route(source, second);
-    std::erase_if(tracks_, [&](const auto& entry) { return entry.second.seen_at != now; });
+    for (const Source& source : sources) readings.add(source, read_route(source, second));
+    if (tracks_.size() > sources.size())
+        std::erase_if(tracks_, [&](const auto& entry) { return entry.second->seen_at != now; });
     for (std::size_t worker = 0; worker < generation.tenant_samplers().size(); ++worker) {
         generation.tenant_samplers().of(worker).move_to(second.tenants);
     }
-    extend_history(generation, sources);
+    history_.add(now, second.span, [&](const Scope& scope) { return readings.of(scope); });
 }
 
-void Recent::read_route(const Source& source, Second& second) {
-    Track& track = tracks_[source.stats];
-    track.seen_at = read_at_;
-    if (source.route != nullptr) {
-        track.counters = source.route->stats;
-        if (source.route->config->objective) track.burn.note(mark_of(*source.stats, read_at_));
-    }
-    if (Activity::read_requests(*source.stats) == track.total.requests()) return;
-    const Activity before = std::exchange(track.total, Activity::read(*source.stats));
-    (second.routes[source.stats] = track.total) -= before;
-}
-
-void Recent::extend_history(const gateway::Generation& generation, std::span<const Source> sources) {
-    const Second& second = seconds_.back();
-    History::Reading whole;
-    std::unordered_map<std::string_view, History::Reading> upstreams;
-    for (const gateway::Service& service : generation.services()) {
-        const Load load = upstreams[service.config->policy.name].load =
-            Load::of(service.policy->status(read_at_));
-        whole.load.in_flight += load.in_flight;
-        whole.load.queued += load.queued;
-        whole.load.oldest_wait = std::max(whole.load.oldest_wait, load.oldest_wait);
-        if (generation.services().size() == 1) whole.load.limit = load.limit;
-    }
-    for (const Source& source : sources) {
-        const auto active = second.routes.find(source.stats);
-        if (active == second.routes.end()) continue;
-        whole.activity += active->second;
-        if (source.route == nullptr) continue;
-        const std::string& upstream = source.leg.service->config->policy.name;
-        upstreams[upstream].activity += active->second;
-        history_.follow_if_room({Scope::Kind::upstream, upstream});
-        history_.follow_if_room({Scope::Kind::route, source.route->config->policy.name});
-    }
-
-    history_.add(read_at_, second.span, [&](const Scope& scope) -> std::optional<History::Reading> {
-        if (scope.kind == Scope::Kind::all) return whole;
-        if (scope.kind == Scope::Kind::upstream) {
-            const auto found = upstreams.find(scope.name);
-            return found == upstreams.end() ? std::nullopt : std::optional(found->second);
-        }
-        const auto source = std::ranges::find_if(sources, [&](const Source& one) {
-            return one.route != nullptr && one.route->config->policy.name == scope.name;
-        });
-        if (source == sources.end()) return std::nullopt;
-        const auto active = second.routes.find(source->stats);
-        return History::Reading{active == second.routes.end() ? Activity() : active->second,
-                                upstreams[source->leg.service->config->policy.name].load};
-    });
+const Activity* Recent::read_route(const Source& source, Second& second) {
+    std::shared_ptr<Track>& track = tracks_[source.stats];
+    if (!track)
+        track = std::make_shared<Track>(Track{source.route != nullptr ? source.route->stats : nullptr});
+    track->seen_at = read_at_;
+    if (source.route != nullptr && source.route->objective != nullptr)
+        track->burn.note(mark_of(*source.stats, read_at_));
+    if (Activity::read_requests(*source.stats) == track->total.requests()) return nullptr;
+    const Activity before = std::exchange(track->total, Activity::read(*source.stats));
+    Activity& activity = second.routes.emplace_back(track, track->total).second -= before;
+    track->lately += activity;
+    return &activity;
 }
 
 Duration Recent::span() const {
@@ -86,13 +97,10 @@ Duration Recent::span() const {
     return span;
 }
 
-Activity Recent::of(const gateway::RouteStats& stats) const {
-    Activity activity;
-    for (const Second& second : seconds_) {
-        if (const auto found = second.routes.find(&stats); found != second.routes.end())
-            activity += found->second;
-    }
-    return activity;
+const Activity& Recent::of(const gateway::RouteStats& stats) const {
+    static const Activity none;
+    const auto track = tracks_.find(&stats);
+    return track == tracks_.end() ? none : track->second->lately;
 }
 
 Activity Recent::of(std::span<const Source> sources) const {
@@ -139,7 +147,7 @@ std::vector<TenantActivity> Recent::top_tenants(std::span<const Source> sources)
 double Recent::burn_rate(const gateway::ServedRoute& route, Duration window, TimePoint now) const {
     static const Burn unread;
     const auto track = tracks_.find(route.stats.get());
-    const Burn& burn = track == tracks_.end() ? unread : track->second.burn;
+    const Burn& burn = track == tracks_.end() ? unread : track->second->burn;
     return burn.rate(mark_of(*route.stats, now), window, route.config->objective->useful);
 }
 

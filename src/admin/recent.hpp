@@ -35,7 +35,7 @@ public:
 
     // The time that the next four describe. Zero before the first reading.
     [[nodiscard]] Duration span() const;
-    [[nodiscard]] Activity of(const gateway::RouteStats& stats) const;
+    [[nodiscard]] const Activity& of(const gateway::RouteStats& stats) const;
     [[nodiscard]] Activity of(std::span<const Source> sources) const;
     [[nodiscard]] std::unordered_map<std::string_view, Activity> by_upstream(
         const gateway::Generation& generation) const;
@@ -51,20 +51,21 @@ private:
         std::shared_ptr<const gateway::RouteStats> counters;
         TimePoint seen_at;
         Activity total;
+        Activity lately;  // the sum of its entries in `seconds_`
         Burn burn;
     };
 
     struct Second {
         Duration span{};
-        std::unordered_map<const gateway::RouteStats*, Activity> routes;  // those that had any
+        std::vector<std::pair<std::shared_ptr<Track>, Activity>> routes;  // those that had any
         std::vector<gateway::TenantSample> tenants;
     };
 
-    void read_route(const Source& source, Second& second);
-    void extend_history(const gateway::Generation& generation, std::span<const Source> sources);
+    // What it did in this second, if anything.
+    const Activity* read_route(const Source& source, Second& second);
 
     TimePoint read_at_;
-    std::unordered_map<const gateway::RouteStats*, Track> tracks_;
+    std::unordered_map<const gateway::RouteStats*, std::shared_ptr<Track>> tracks_;
     std::deque<Second> seconds_;
     History history_;
 };

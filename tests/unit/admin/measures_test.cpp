@@ -79,7 +79,7 @@ TEST(History, IsBoundedAndKeepsWhatIsBeingWatched) {
     std::size_t followed = 0;
     for (int second = 1; second <= 400; ++second) {
         const TimePoint now = TimePoint() + second * 1s;
-        history.follow_if_room({Scope::Kind::route, "busy" + std::to_string(second)});
+        history.follow_if_room(Scope::Kind::route, "busy" + std::to_string(second));
         history.ask_for(watched, now);
         history.ask_for({Scope::Kind::route, "glanced" + std::to_string(second)}, now);
         followed = 0;
