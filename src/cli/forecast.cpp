@@ -61,9 +61,8 @@ int simulate(const SimulateArguments& arguments) {
 }
 
 int check(const std::string& file) {
-    const std::string bytes = config::file_bytes(file);
-    const config::Config config = config::load_text(bytes, file);
-    const auto warnings = forecast::warnings(file, config, forecast::Outline(bytes));
+    const auto [config, document] = config::load_written(file);
+    const auto warnings = forecast::warnings(file, config, forecast::Outline(*document));
     for (const std::string& warning : warnings) fmt::print(stderr, "{}\n", warning);
     const auto counted = [](std::size_t count, std::string_view noun) {
         return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -36,6 +36,9 @@ public:
     // Throws Invalid when the bytes are not one YAML document. Lesser faults are only added to `faults`.
     Document(std::string_view bytes, Faults& faults, const Language& language = {});
 
+    // The nodes point at each other, and a move leaves them in place.
+    Document(Document&&) = default;
+
     [[nodiscard]] const Node& root() const { return *root_; }
 
 private:

@@ -21,13 +21,9 @@ Idempotency read_idempotency(const Mapping& mapping) {
     mapping.read("required", settings.required, parse::boolean);
     mapping.read("shared", settings.shared, parse::boolean);
     read_keeping(mapping, settings);
-    if (settings.shared && mapping.has("per")) {
-        mapping.conflict({"shared", "per"}, "cannot be combined with per; keep one of them");
-    } else if (!settings.shared && !mapping.has("per")) {
-        mapping.conflict({"per", "shared"},
-                         "does not say whose keys these are; add the headers that identify the caller, as in "
-                         "per: [X-Customer], or shared: true if all callers are one");
-    }
+    require_owner(mapping, settings.shared,
+                  "does not say whose keys these are; add the headers that identify the caller, as in "
+                  "per: [X-Customer], or shared: true if all callers are one");
     return settings;
 }
 

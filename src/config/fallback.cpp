@@ -16,14 +16,9 @@ CachedFallback read_cache(const Mapping& mapping) {
     mapping.read("max_bytes", cache.max_bytes, parse::Size{.least = 1});
     mapping.read("max_reply_bytes", cache.max_reply_bytes, parse::Size{.least = 1});
 
-    if (cache.shared && mapping.has("per")) {
-        mapping.conflict({"shared", "per"}, "cannot be combined with per; keep one of them");
-    } else if (!cache.shared && !mapping.has("per")) {
-        mapping.conflict(
-            {"per", "shared"},
-            "does not say whose replies these are; add the headers that identify the caller, as in "
-            "per: [Authorization], or shared: true if everyone may see them");
-    }
+    require_owner(mapping, cache.shared,
+                  "does not say whose replies these are; add the headers that identify the caller, as in "
+                  "per: [Authorization], or shared: true if everyone may see them");
     if (cache.max_reply_bytes > cache.max_bytes) {
         cache.max_reply_bytes = cache.max_bytes;
         if (mapping.has("max_reply_bytes")) {
@@ -79,6 +74,14 @@ Action simple_action(std::string_view written) {
 }
 
 }  // namespace
+
+void require_owner(const Mapping& mapping, bool shared, std::string if_neither) {
+    if (shared && mapping.has("per")) {
+        mapping.conflict({"shared", "per"}, "cannot be combined with per; keep one of them");
+    } else if (!shared && !mapping.has("per")) {
+        mapping.conflict({"per", "shared"}, std::move(if_neither));
+    }
+}
 
 void read_fallback(const Mapping& owner, Route& route) {
     const auto value = owner.get("fallback");

@@ -54,7 +54,7 @@ void read_fleet(const Mapping& top, Config& config) {
     if (fleet.forget_after < fleet.lease)
         mapping.conflict({"forget_after", "lease"},
                          "forget_after is shorter than the lease; make it at least as long");
-    if (!config.store.starts_with("postgres://") && !config.store.starts_with("postgresql://")) {
+    if (!is_postgres_url(config.store)) {
         value->key_fault(
             "replicas meet in PostgreSQL, so a fleet needs it as its store; add store: "
             "postgres://HOST/DATABASE",

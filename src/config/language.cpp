@@ -10,14 +10,15 @@ Schema survey(const ReadRoot& read) {
     return found;
 }
 
-void read_document(std::string_view bytes, const std::filesystem::path& file, const Language& language,
-                   const ReadRoot& read) {
+Document read_document(std::string_view bytes, const std::filesystem::path& file, const Language& language,
+                       const ReadRoot& read) {
     Faults faults(file.string());
-    const Document document(bytes, faults, language);
+    Document document(bytes, faults, language);
     Reading reading{faults, Surroundings(std::filesystem::absolute(file).parent_path().string()), nullptr,
                     language};
     read(Value(reading, &document.root()));
     faults.raise_if_any();
+    return document;
 }
 
 }  // namespace stopbank::config

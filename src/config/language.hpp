@@ -15,7 +15,7 @@ using ReadRoot = std::function<void(const Value& root)>;
 Schema survey(const ReadRoot& read);
 
 // Throws Invalid.
-void read_document(std::string_view bytes, const std::filesystem::path& file, const Language& language,
-                   const ReadRoot& read);
+Document read_document(std::string_view bytes, const std::filesystem::path& file, const Language& language,
+                       const ReadRoot& read);
 
 }  // namespace stopbank::config

@@ -9,7 +9,7 @@
 namespace stopbank::config {
 namespace {
 
-// Ten thousand routes fit, and the parser's memory stays within reason.
+// Twenty thousand routes fit, and the parser's memory stays within reason.
 constexpr std::size_t max_file_mebibytes = 4;
 
 // A section is read after those whose names it may use.
@@ -60,10 +60,11 @@ bool is_wiring(std::string_view place) {
            under("routes[].", {"request_headers", "response_headers", "fallback", "auth", "buffer"});
 }
 
-Config load(std::string_view bytes, const std::filesystem::path& file, const Language& language) {
-    Config config;
-    read_document(bytes, file, language, [&](const Value& root) { config = read_config(root); });
-    return config;
+Written load(std::string_view bytes, const std::filesystem::path& file, const Language& language) {
+    Written written;
+    written.document = std::make_shared<const Document>(
+        read_document(bytes, file, language, [&](const Value& root) { written.config = read_config(root); }));
+    return written;
 }
 
 }  // namespace
@@ -86,11 +87,15 @@ Config load_file(const std::filesystem::path& file) {
 }
 
 Config load_text(std::string_view bytes, const std::filesystem::path& file) {
-    return load(bytes, file, {});
+    return load(bytes, file, {}).config;
 }
 
-Config load_policies(std::string_view bytes, const std::filesystem::path& file) {
-    return load(bytes, file, {.unused = is_wiring});
+Written load_written(const std::filesystem::path& file) {
+    return load(file_bytes(file), file, {});
+}
+
+Written load_policies(const std::filesystem::path& file) {
+    return load(file_bytes(file), file, {.unused = is_wiring});
 }
 
 }  // namespace stopbank::config

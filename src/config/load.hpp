@@ -21,9 +21,18 @@ Config load_file(const std::filesystem::path& file);
 // The text of a file that would be at this path.
 Config load_text(std::string_view bytes, const std::filesystem::path& file);
 
+class Document;
+
+// For the commands that also ask which keys are written, and where.
+struct Written {
+    Config config;
+    std::shared_ptr<const Document> document;
+};
+
+Written load_written(const std::filesystem::path& file);
 // The same for a simulation, which needs no secrets, certificates or addresses. Any of those that is bad or
 // missing is left out.
-Config load_policies(std::string_view bytes, const std::filesystem::path& file);
+Written load_policies(const std::filesystem::path& file);
 // Throws Invalid.
 std::string file_bytes(const std::filesystem::path& file);
 

@@ -100,9 +100,7 @@ bool names_nothing(std::string_view written) {
 std::string store_location(std::string_view written, const Surroundings& surroundings) {
     if (names_nothing(written)) return {};
     const std::string folded = lower(trim(written));
-    if (trim(written).starts_with("postgres://") || trim(written).starts_with("postgresql://")) {
-        return std::string(trim(written));
-    }
+    if (is_postgres_url(trim(written))) return std::string(trim(written));
     if (contains(folded, "://") || folded == ":memory:" || parse::switch_word(folded)) {
         throw BadSecret(
             "is not a store; give the path of a SQLite file, as in stopbank.db, or a postgres:// URL");
@@ -142,6 +140,10 @@ void read_drain(const Mapping& mapping, Drain& drain) {
 }
 
 }  // namespace
+
+bool is_postgres_url(std::string_view store) {
+    return store.starts_with("postgres://") || store.starts_with("postgresql://");
+}
 
 void read_process(const Mapping& top, Config& config) {
     Bindings bindings;

@@ -1,4 +1,4 @@
-#include <tuple>
+#include <unordered_map>
 
 #include <fmt/core.h>
 
@@ -138,15 +138,16 @@ private:
         const std::string path = parse::decoded_segments(route.path);
         for (const std::string& host : route.hosts.empty() ? any : route.hosts) {
             for (const std::string& verb : route.methods.empty() ? any : route.methods) {
-                const auto [first, is_new] = requests_.emplace(std::tuple(path, host, verb), line);
+                const auto [first, is_new] =
+                    requests_.emplace(fmt::format("{} {} {}", verb, host, path), line);
                 if (!is_new) return first->second;
             }
         }
         return std::nullopt;
     }
 
-    std::map<std::tuple<std::string, std::string, std::string>, std::uint32_t> requests_;
-    std::map<std::string, std::uint32_t> names_;
+    std::unordered_map<std::string, std::uint32_t> requests_;
+    std::unordered_map<std::string, std::uint32_t> names_;
 };
 
 }  // namespace

@@ -62,6 +62,7 @@ struct Declared {
 };
 
 // process.cpp
+bool is_postgres_url(std::string_view store);
 void read_process(const Mapping& top, Config& config);
 
 // admission.cpp
@@ -92,6 +93,8 @@ Discovery read_discovery(const Mapping& upstream, const std::vector<Listener>& l
 std::vector<Route> read_routes(const Value& list, const Declared& declared, const Limits& limits);
 
 // fallback.cpp
+// Whatever keeps replies has exactly one of `per` and `shared: true`.
+void require_owner(const Mapping& mapping, bool shared, std::string if_neither);
 void read_fallback(const Mapping& owner, Route& route);
 void read_flag_rules(const Mapping& owner, const Declared& declared, Route& route);
 

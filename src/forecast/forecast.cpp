@@ -25,9 +25,9 @@ void witness(Side& side, const Study& study, const plan::Ending& ending) {
         side.latency.add(*ending.useful_after);
         side.latency_by_step[ending.arrived / study.scenario.step].add(*ending.useful_after);
     }
-    for (std::size_t index = 0; index < study.objectives.size(); ++index) {
+    for (const std::size_t index : study.objectives_by_stream[ending.stream]) {
         const Objective& objective = study.objectives[index];
-        if (!objective.streams[ending.stream] || !objective.span.holds(ending.arrived)) continue;
+        if (!objective.span.holds(ending.arrived)) continue;
         Verdict& verdict = side.verdicts[index];
         if (ending.useful_after || !objective.of_useful) ++verdict.counted;
         if (ending.useful_after && ending.useful_after <= objective.within.value_or(Duration::max()))
@@ -88,10 +88,9 @@ bool Forecast::objectives_met() const {
 }
 
 Forecast make_forecast(const std::string& file, const std::string& scenario_file, std::uint64_t seed) {
-    const std::string bytes = config::file_bytes(file);
-    const config::Config config = config::load_policies(bytes, file);
+    const auto [config, document] = config::load_policies(file);
     Forecast forecast{file, scenario_file, seed, load_study(scenario_file, config),
-                      not_modelled(Outline(bytes))};
+                      not_modelled(Outline(*document))};
     const Study& study = forecast.study;
     const PolicySettings settings = settings_for(config, study.scenario);
 

@@ -48,7 +48,11 @@ void find_all(const Key& key, std::string_view path, std::vector<Key>& found) {
 }  // namespace
 
 PolicySettings settings_for(const config::Config& config, const plan::Scenario& scenario) {
-    PolicySettings settings{.tenant_weights = config.tenant_weights, .budgets = config.budgets};
+    PolicySettings settings{.budgets = config.budgets};
+    for (const plan::Stream& stream : scenario.streams) {
+        const auto weight = config.tenant_weights.find(stream.tenant);
+        if (weight != config.tenant_weights.end()) settings.tenant_weights.insert(*weight);
+    }
     for (const config::Upstream& upstream : config.upstreams) {
         if (std::ranges::count(scenario.services, upstream.policy.name, &plan::Service::upstream) > 0)
             settings.upstreams.push_back(upstream.policy);

@@ -11,7 +11,7 @@
 
 namespace stopbank::forecast {
 
-// With only the routes and upstreams that the scenario uses.
+// With only the routes, upstreams and tenants that the scenario uses.
 PolicySettings settings_for(const config::Config& config, const plan::Scenario& scenario);
 
 // Leaves one replica, counted from 0, an even share of each `scope: fleet` limit: where leases settle when

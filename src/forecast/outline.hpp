@@ -24,13 +24,12 @@ public:
         [[nodiscard]] std::vector<Key> entries() const;
     };
 
-    explicit Outline(std::string_view bytes) : document_(bytes, faults_) {}
+    explicit Outline(const config::Document& document) : root_(&document.root()) {}
 
-    [[nodiscard]] Key top() const { return {&document_.root()}; }
+    [[nodiscard]] Key top() const { return {root_}; }
 
 private:
-    config::Faults faults_{""};
-    config::Document document_;
+    const config::Node* root_;
 };
 
 }  // namespace stopbank::forecast

@@ -29,7 +29,7 @@ struct Incident {
 // One demand on the requests that some streams send in some span.
 struct Objective {
     std::string wording;
-    std::vector<bool> streams;
+    std::vector<std::size_t> streams;
     Span span;
     double share = 1;
     std::optional<Duration> within;
@@ -41,6 +41,7 @@ struct Study {
     Duration settled{};  // by then every caller has had its answer, and the services stop
     std::vector<Incident> incidents;
     std::vector<Objective> objectives;
+    std::vector<std::vector<std::size_t>> objectives_by_stream;
 };
 
 // Throws config::Invalid.

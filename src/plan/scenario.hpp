@@ -3,6 +3,7 @@
 // What a simulation is given: services of finite capacity, what befalls them, and the traffic offered.
 // Times count from the start of the run.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -55,9 +56,7 @@ using Schedule = std::vector<From<Value>>;
 
 template <typename Value>
 const Value& value_at(const Schedule<Value>& schedule, Duration time) {
-    auto entry = schedule.rbegin();
-    while (entry->at > time) ++entry;
-    return entry->value;
+    return std::prev(std::ranges::upper_bound(schedule, time, {}, &From<Value>::at))->value;
 }
 
 // Like most servers, it finishes work whose caller has left.

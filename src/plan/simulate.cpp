@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <set>
 #include <stdexcept>
 
@@ -134,15 +135,21 @@ public:
 private:
     // The tag of a reading is the index of its step.
     static constexpr std::uint64_t change = ~std::uint64_t{0};
+    static constexpr std::uint64_t change_of_lists = change - 1;  // an instance also appears or goes
 
     void schedule_changes_and_readings() {
-        std::set<Duration> changes;
+        std::map<Duration, bool> changes;
         for (const Service& service : scenario_.services) {
             for (const auto& instance : service.instances) {
-                for (const auto& phase : instance) changes.insert(phase.at);
+                bool absent = instance.front().value.mode == Mode::absent;
+                for (const auto& [at, health] : instance) {
+                    const bool was_absent = std::exchange(absent, health.mode == Mode::absent);
+                    changes[at] |= absent != was_absent;
+                }
             }
         }
-        for (const Duration at : changes) clock_.schedule(clock_.start() + at, *this, change);
+        for (const auto& [at, of_lists] : changes)
+            clock_.schedule(clock_.start() + at, *this, of_lists ? change_of_lists : change);
         for (Duration at{}; at < scenario_.length; at += scenario_.step) {
             clock_.schedule(clock_.start() + at + scenario_.step, *this, report_.timeline.size());
             report_.timeline.push_back({.streams = std::vector<Tally>(scenario_.streams.size())});
@@ -161,7 +168,7 @@ private:
     }
 
     void on_event(std::uint64_t tag) override {
-        if (tag != change) {
+        if (tag < change_of_lists) {
             for (const Service& service : scenario_.services) {
                 report_.timeline[tag].services.push_back(read(service));
             }
@@ -169,7 +176,7 @@ private:
         }
         network_.follow_scenario();
         for (Replica& replica : replicas_) {
-            replica.discover();
+            if (tag == change_of_lists) replica.discover();
             if (options_.oracle_slots_per_worker) replica.learn_the_truth(*options_.oracle_slots_per_worker);
         }
     }
