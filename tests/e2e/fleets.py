@@ -53,7 +53,7 @@ class Fleet:
         self._launch, self._loads, self.replicas = launch, {}, []
 
     def config(self, number, upstream, service=None, route=None, fleet=None, **top):
-        return {"workers": 1, "store": self.store if number else self._store_by_line,
+        return {"store": self.store if number else self._store_by_line,
                 "fleet": {"name": "edge", "replica": f"r{number}"} | (fleet or {}),
                 "upstreams": {"service": {"endpoints": [upstream.address]} | (service or {})},
                 "routes": [{"path": "/", "upstream": "service"} | (route or {})]} | top

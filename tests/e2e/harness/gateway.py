@@ -16,7 +16,9 @@ BINARY = os.path.abspath(os.environ.get("STOPBANK", ROOT / "build/stopbank"))
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
-DEFAULTS = {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "workers": 2}
+# A test that needs a certain number of workers says so. Every other must pass with any number above one.
+WORKERS = int(os.environ.get("STOPBANK_WORKERS", 2))
+DEFAULTS = {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "workers": WORKERS}
 
 
 def command(*arguments, **options):
