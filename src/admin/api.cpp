@@ -11,6 +11,7 @@
 #include "admin/pages.hpp"
 #include "admin/records.hpp"
 #include "gateway/json_text.hpp"
+#include "gateway/path_readings.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
 #include "net/address.hpp"

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "gateway/json_text.hpp"
+#include "gateway/path_readings.hpp"
 
 namespace stopbank::admin {
 namespace {

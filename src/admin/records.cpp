@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "gateway/json_text.hpp"
+#include "gateway/path_readings.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
 #include "jobs/description.hpp"

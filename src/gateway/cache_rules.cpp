@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gateway/router.hpp"
+#include "gateway/path_readings.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
 

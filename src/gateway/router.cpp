@@ -1,11 +1,12 @@
 #include "gateway/router.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <vector>
 
 #include <boost/container/small_vector.hpp>
 
+#include "gateway/path_readings.hpp"
 #include "gateway/text_map.hpp"
 #include "http/text.hpp"
 #include "http/values.hpp"
@@ -32,44 +33,17 @@ bool is_plain(std::string_view path) {
     return true;
 }
 
-// One way in which a server may read a path.
-struct Habits {
-    bool splits_decoded = false;  // takes %2F and a backslash for slashes, and drops ";parameters"
-    bool resolves_dots = false;
-    bool merges_slashes = false;  // before it resolves dots
-};
+// A path is refused unread if it has more than 32 readings, or they come to more than 256 KiB.
+bool too_costly(std::string_view path, Habits habits) {
+    return std::max<std::size_t>(path.size(), 8U << 10U) << std::popcount(habits) > 256U << 10U;
+}
 
-struct Reading {
-    std::vector<std::string> segments;
-    std::size_t climbed_to =
-        std::numeric_limits<std::size_t>::max();  // the least depth that ".." went up from
-};
-
-Reading read_path(std::string_view path, Habits habits) {
-    std::string decoded;
-    if (habits.splits_decoded) {
-        decoded = percent_decoded(path);
-        std::ranges::replace(decoded, '\\', '/');
-        path = decoded;
+std::string_view without_segments(std::string_view target, std::size_t count) {
+    for (; count > 0; --count) {
+        const std::size_t start = std::min(target.find_first_not_of('/'), target.size());
+        target.remove_prefix(std::min(target.find_first_of("/?", start), target.size()));
     }
-    Reading reading;
-    std::size_t depth = 0;
-    while (!path.empty()) {
-        std::string_view raw = http::take_until(path, '/');
-        std::string segment =
-            habits.splits_decoded ? std::string(http::take_until(raw, ';')) : percent_decoded(raw);
-        if (habits.resolves_dots && segment == "..") {
-            reading.climbed_to = std::min(reading.climbed_to, depth);
-            if (reading.segments.empty()) continue;
-            if (!reading.segments.back().empty()) --depth;
-            reading.segments.pop_back();
-        } else if (segment.empty() ? !habits.merges_slashes : !(habits.resolves_dots && segment == ".")) {
-            if (!segment.empty()) ++depth;
-            reading.segments.push_back(std::move(segment));
-        }
-    }
-    std::erase(reading.segments, "");
-    return reading;
+    return target;
 }
 
 struct Candidate {
@@ -144,15 +118,14 @@ struct Router::Node {
         }
     }
 
-    template <class Path>
-    [[nodiscard]] Best best_for(const Path& path, const http::Head& request) const {
+    [[nodiscard]] Best best_for(const Segments& path, const http::Head& request) const {
         Best best;
-        if constexpr (std::is_same_v<Path, Segments>) {
-            search({path.data(), path.size()}, 0, request, best);
-        } else {
-            best = best_for(Segments(path.segments.begin(), path.segments.end()), request);
-        }
+        search({path.data(), path.size()}, 0, request, best);
         return best;
+    }
+
+    [[nodiscard]] Best best_for(std::span<const std::string> path, const http::Head& request) const {
+        return best_for(Segments(path.begin(), path.end()), request);
     }
 };
 
@@ -187,40 +160,31 @@ Router::Match Router::find(const http::Head& request) const {
     }
 
     // The path goes on byte for byte, so the policy that it gets must be right however the upstream reads it.
-    const Best literal = root_->best_for(read_path(path, {}), request);
-    for (const bool splits_decoded : {false, true}) {
-        for (const bool merges_slashes : {false, true}) {
-            const Reading reading = read_path(path, {splits_decoded, true, merges_slashes});
-            const Best other = root_->best_for(reading, request);
-            const bool climbs = reading.climbed_to != Reading().climbed_to;
-            // A segment such as "a%2Fb" under "*" matches less once it is split, which borrows nothing.
-            const bool differs =
-                climbs ? other.candidate != literal.candidate : other.rank() > literal.rank();
-            if (differs || reading.climbed_to <= literal.depth) return {Match::Kind::ambiguous};
+    const Habits relevant = habits_that_matter(path);
+    if (too_costly(path, relevant)) return {Match::Kind::ambiguous};
+    const std::vector<std::string> written = read_path(path, {}).segments;
+    const Best literal = root_->best_for(written, request);
+    const auto stays = [&](Habits habits) {
+        const PathReading reading = read_path(path, habits);
+        const Best other = root_->best_for(reading.segments, request);
+        if (reading.climbed_to != PathReading::never_climbed) {
+            // The rest must hold by itself too, since `strip_prefix` may send it on alone.
+            return other.candidate == literal.candidate && reading.climbed_to > literal.depth &&
+                   read_path(without_segments(path, literal.depth), habits).climbed_to > 0;
         }
+        // A segment such as "a%2Fb" under "*" matches less once it is split. That borrows nothing, as long as
+        // the route that is left covers the written path too.
+        const auto front = std::span(written).first(std::min(other.depth, written.size()));
+        return other.candidate == nullptr || root_->best_for(front, request).candidate == other.candidate;
+    };
+    for (Habits habits = relevant; habits != 0; habits = (habits - 1) & relevant) {  // every subset
+        if (!stays(habits)) return {Match::Kind::ambiguous};
     }
     return match(literal);
 }
 
 std::string_view without_prefix(std::string_view target, std::string_view prefix) {
-    for (auto count = std::ranges::count(prefix, '/'); count > 0; --count) {
-        const std::size_t start = std::min(target.find_first_not_of('/'), target.size());
-        target.remove_prefix(std::min(target.find_first_of("/?", start), target.size()));
-    }
-    return target;
-}
-
-std::string percent_decoded(std::string_view text) {
-    std::string decoded;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        const std::string_view digits = text.substr(at + 1, 2);
-        unsigned char byte = 0;
-        const bool escape = text[at] == '%' && digits.size() == 2 &&
-                            std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
-        decoded += escape ? static_cast<char>(byte) : text[at];
-        if (escape) at += 2;
-    }
-    return decoded;
+    return without_segments(target, std::ranges::count(prefix, '/'));
 }
 
 }  // namespace stopbank::gateway

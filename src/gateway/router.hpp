@@ -38,6 +38,4 @@ private:
 // What is left of a target once as many segments are taken from its front as `prefix` has.
 std::string_view without_prefix(std::string_view target, std::string_view prefix);
 
-std::string percent_decoded(std::string_view text);
-
 }  // namespace stopbank::gateway

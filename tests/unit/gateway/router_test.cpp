@@ -41,6 +41,29 @@ TEST(Router, NoSpellingEscapesARoutesPolicy) {
     }
 }
 
+TEST(Router, AServerMayHaveAnyMixOfHabits) {
+    for (const char* path : {
+             "/a\\b/..%2Fadmin",      // decodes slashes, and keeps backslashes
+             "/x;%2Fa/..;/admin",     // drops parameters before it decodes
+             "/x%2Fa\\..\\admin",     // splits at backslashes, and keeps %2F
+             "/admin;a/b/../../x",    // drops parameters, and resolves no dots
+             "/./admin/a/../%2e%2e",  // resolves dots before it decodes
+         }) {
+        EXPECT_EQ(route_of(path), "refused") << path;
+    }
+}
+
+TEST(Router, AStarLendsNoPolicyToANamedRoute) {
+    EXPECT_EQ(route_of("/projects/own;x/issues"), "refused");
+    EXPECT_EQ(route_of("/projects/own%2Fissues/issues"), "refused");
+    EXPECT_EQ(route_of("/projects/a%2Fissues%2Fb/issues/..%2Fx"), "refused");
+}
+
+TEST(Router, APathWithTooManyReadingsIsRefusedUnread) {
+    EXPECT_EQ(route_of("/public/" + std::string(60'000, 'a') + "%2Fb%20c"), "public");
+    EXPECT_EQ(route_of("/public/a/b%2Fc/d\\e/f;g/../h"), "refused");
+}
+
 TEST(Router, OddPathsThatStayInTheirRoutePass) {
     for (const char* path :
          {"/public/q/%2F/a%20b//c", "/public/a/../b", "/public/.well-known", "/public/100%"}) {
