@@ -43,6 +43,9 @@ std::optional<std::string> canonical_address(std::string_view text) {
     const int family = text.find(':') == std::string_view::npos ? AF_INET : AF_INET6;
     in6_addr bits{};
     if (inet_pton(family, spelling.data(), &bits) != 1) return std::nullopt;
+    if (family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&bits)) {
+        return inet_ntop(AF_INET, &bits.s6_addr[12], spelling.data(), spelling.size());
+    }
     return inet_ntop(family, &bits, spelling.data(), spelling.size());
 }
 

@@ -12,15 +12,15 @@ std::optional<Network> Network::of_host(std::string_view text) {
     if (text == "unix") return host;
     std::array<char, INET6_ADDRSTRLEN> terminated{};
     if (text.copy(terminated.data(), terminated.size() - 1) < text.size()) return std::nullopt;
-    if (constexpr std::string_view mapped = "::ffff:";
-        text.starts_with(mapped) && text.find('.') != std::string_view::npos) {
-        return of_host(text.substr(mapped.size()));
-    }
     const bool v6 = text.find(':') != std::string_view::npos;
-    host.family_ = v6 ? AF_INET6 : AF_INET;
-    host.bits_ = v6 ? 128 : 32;
-    return inet_pton(host.family_, terminated.data(), host.bytes_.data()) == 1 ? std::optional(host)
-                                                                               : std::nullopt;
+    in6_addr bits{};
+    if (inet_pton(v6 ? AF_INET6 : AF_INET, terminated.data(), &bits) != 1) return std::nullopt;
+    // An IPv4 address within IPv6, however it is spelled, is that IPv4 address.
+    const bool mapped = v6 && IN6_IS_ADDR_V4MAPPED(&bits);
+    host.family_ = v6 && !mapped ? AF_INET6 : AF_INET;
+    host.bits_ = v6 && !mapped ? 128 : 32;
+    std::copy_n(bits.s6_addr + (mapped ? 12 : 0), host.bits_ / 8, host.bytes_.begin());
+    return host;
 }
 
 std::optional<Network> Network::parse(std::string_view text) {

@@ -26,13 +26,15 @@ std::string text(const Answer& answer) {
 TEST(Target, AddressesGetOneSpelling) {
     EXPECT_EQ(make_target("2001:DB8:0:0::01", 80).value().host, "2001:db8::1");
     EXPECT_EQ(make_target("[::1]", 80).value().host, "::1");
+    EXPECT_EQ(make_target("::FFFF:7f00:2", 80).value().host, "127.0.0.2");
     EXPECT_FALSE(make_target("127.0.0.1", 65535).value().named);
     EXPECT_TRUE(make_target("db_1.example.", 1).value().named);
 }
 
 TEST(Target, WhatCannotBeCalledIsRefused) {
-    for (const std::string& host : {""s, "."s, "a..b"s, "127.0.0.999"s, "127.1"s, "0.0.0.0"s, "::"s, "a b"s,
-                                    "a:80"s, "http://a"s, "127.0.0.1\0x"s, "a\r\nb"s, std::string(64, 'a')}) {
+    for (const std::string& host :
+         {""s, "."s, "a..b"s, "127.0.0.999"s, "127.1"s, "0.0.0.0"s, "::"s, "::ffff:0.0.0.0"s, "a b"s, "a:80"s,
+          "http://a"s, "127.0.0.1\0x"s, "a\r\nb"s, std::string(64, 'a')}) {
         EXPECT_FALSE(make_target(host, 80)) << host;
     }
     for (const int port : {-1, 0, 65536}) EXPECT_FALSE(make_target("a", port)) << port;
