@@ -108,6 +108,9 @@ std::string_view advice(std::string_view message) {
     if (message.starts_with(said::INVALID_ESCAPE)) {
         return "unknown escape; double the backslash, or use single quotes";
     }
+    if (message == said::EOF_IN_SCALAR || message == said::DOC_IN_SCALAR) {
+        return "a quote near here is not closed; add the closing one";
+    }
     if (message == said::TAB_IN_INDENTATION) return "this line is indented with a tab; remove it";
     if (message == said::UNKNOWN_TOKEN) return "a value cannot start with this character; put it in quotes";
     return message;
@@ -175,7 +178,9 @@ void stop_at_syntax_error(std::string_view text, const SyntaxError& error, const
     }
     blame([&](std::string_view line) { return key_without_colon(line, known); },
           "expected \"KEY: VALUE\"; put a colon and a space after the key");
-    faults.stop(error.at, std::string(advice(error.message)));
+    // The parser's own place may be the end of the input, which is on no line of the file.
+    faults.stop(error.at.line < lines.size() ? error.at : error.last_read,
+                std::string(advice(error.message)));
 }
 
 }  // namespace stopbank::config

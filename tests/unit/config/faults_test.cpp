@@ -218,6 +218,7 @@ TEST(Faults, Syntax) {
         {on_route("deadline 1s\n    class: bulk"), "8:5:", "a colon and a space"},
         {on_route("name: \"x\n    deadline: 1s"), "8:11:", "quote is not closed"},
         {on_route("retry: {attempts: 3\n    deadline: 1s"), "8:12:", "\"{\" is not closed"},
+        {on_route("name: \"x\"\"y"), "8:", "quote near here is not closed"},
         {on_route("retry: {attempts: ${N}}"), "8:23:", "quote the whole value"},
         {on_route("host: [\"${A}\", ${B}]"), "8:20:", "quote the whole value"},
         {on_route("host: *.a.test"), "8:11:", "quote a value that starts with \"*\""},
