@@ -3,12 +3,12 @@
 import http.client
 import random
 import re
-import socket
 import subprocess
 
 import pytest
 
 from harness import eventually, program, reserve_port
+from harness.programs import serving
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid;
@@ -40,18 +40,8 @@ def nginx(tmp_path):
         (tmp_path / "site" / name).write_bytes(content)
     reservation, address = reserve_port()
     (tmp_path / "nginx.conf").write_text(NGINX % address)
-    process = subprocess.Popen([program("nginx"), "-p", tmp_path, "-e", "stderr", "-c", "nginx.conf"])
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(reservation.getsockname()) == 0
-    try:
-        eventually(listening)
+    with serving([program("nginx"), "-p", tmp_path, "-e", "stderr", "-c", "nginx.conf"], reservation):
         yield address
-    finally:
-        process.kill()
-        process.wait()
-        reservation.close()
 
 
 def curl(address, path, *options):
