@@ -9,3 +9,9 @@ function(stopbank_fuzzer name)
 endfunction()
 
 stopbank_fuzzer(http1 stopbank_http)
+stopbank_fuzzer(fields stopbank_jobs)
+stopbank_fuzzer(registry stopbank_discovery stopbank_net)
+
+stopbank_fuzzer(config stopbank_forecast)
+target_compile_definitions(config_fuzzer PRIVATE STOPBANK_FUZZ_ROOT="${PROJECT_BINARY_DIR}/work/config")
+target_link_options(config_fuzzer PRIVATE LINKER:--wrap=socket,--wrap=getaddrinfo)
