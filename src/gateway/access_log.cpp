@@ -8,6 +8,7 @@
 
 #include <fmt/compile.h>
 
+#include "gateway/escort.hpp"
 #include "gateway/json_text.hpp"
 
 namespace stopbank::gateway {
@@ -29,6 +30,15 @@ void append_time(std::string& lines) {
     const auto millisecond = now.time_since_epoch() / std::chrono::milliseconds(1) % 1000;
     fmt::format_to(std::back_inserter(lines), FMT_COMPILE(R"({{"time":"{}.{:03}Z")"), text.data(),
                    millisecond);
+}
+
+// A job's URL lets its holder read the result. The id begins with the time, which is enough to tell jobs
+// apart.
+std::size_t job_secret_in(std::string_view path) {
+    constexpr std::size_t time_digits = 16;
+    constexpr std::string_view mark = Registrar::jobs_path.substr(1);
+    const std::size_t at = path.find(mark);
+    return at == std::string_view::npos ? at : at + mark.size() + time_digits;
 }
 
 std::uint64_t count_lines(std::string_view lines) {
@@ -59,7 +69,9 @@ void append_log_line(std::string& lines, const Record& record, TimePoint now) {
     text(R"(,"client":)", record.client);
     text(R"(,"method":)", request.method);
     text(R"(,"host":)", request.authority);
-    text(R"(,"path":)", request.path());
+    const std::string_view path = request.path();
+    const std::size_t secret_at = job_secret_in(path);
+    text(R"(,"path":)", secret_at < path.size() ? std::string(path.substr(0, secret_at)) + "..." : path);
     text(R"(,"route":)", record.route != nullptr ? record.route->config->policy.name : std::string_view());
     text(R"(,"upstream":)",
          record.service != nullptr ? record.service->config->policy.name : std::string_view());
