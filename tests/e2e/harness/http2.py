@@ -180,7 +180,8 @@ class Peer:
 
     def close(self):
         with self.changed, contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+            # An SSLSocket's own shutdown would leave its reader with the ciphertext.
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 
     def read_until_closed(self, on_request=None):
         try:

@@ -122,7 +122,8 @@ class Upstream:
         self._listener.close()
         for wire in list(self._wires):
             with contextlib.suppress(OSError):
-                wire.socket.shutdown(socket.SHUT_RDWR)
+                # An SSLSocket's own shutdown would leave its reader with the ciphertext.
+                socket.socket.shutdown(wire.socket, socket.SHUT_RDWR)
         self.running = False
 
     def dispose(self):
