@@ -38,7 +38,6 @@ void Link::send_report(store::Database& database, store::Database::Handler handl
 store::FlagValues Link::renew(store::Database& database) {
     store::Rows round;
     store::Rows answer;
-    store::FlagValues flags;
     database.send(
         R"(UPDATE stopbank_fleets SET round = round + 1, allocator = $2, began = date_part('epoch', now()) * 1000
                      WHERE name = $1 AND (allocator = $2 OR abs(date_part('epoch', now()) * 1000 - began) > $3)
@@ -46,10 +45,7 @@ store::FlagValues Link::renew(store::Database& database) {
         {fleet_, member_, store::milliseconds(turns_allowed * lease_->pause())},
         [&](store::Rows& rows) { round = std::move(rows); });
     send_report(database, [&](store::Rows& rows) { answer = std::move(rows); });
-    database.send("SELECT name, enabled FROM stopbank_flags", {}, [&](store::Rows& rows) {
-        for (const store::Row& row : rows) flags.emplace(row[0].text, row[1].number != 0);
-    });
-    database.settle();
+    store::FlagValues flags = store::read_flags(database);
 
     policy::Entry entry;
     decode(answer.at(0)[0].text, entry);

@@ -16,8 +16,6 @@ class Link {
 public:
     Link(std::string fleet, std::shared_ptr<policy::Lease> lease);
 
-    [[nodiscard]] policy::MemberId member() const { return member_; }
-
     // Once on each connection.
     void open(store::Database& database) const;
     // Reports, hands the answer to the lease, and allocates if it is this process's turn. Returns the flags.

@@ -49,10 +49,11 @@ public:
     void submit(const plan::Flow& flow, std::size_t replica, plan::Tally& tally) {
         const Job job{&flow, &tally, now()};
         ++tally.offered;
-        if (backlog_.admit(job.bytes(), *route_.jobs, now())) {
+        const std::string_view tenant = flow.stream->tenant;
+        if (backlog_.admit(job.bytes(), {tenant, weight_of(tenant)}, *route_.jobs, now())) {
             return tell(job, tally.refusals[static_cast<std::size_t>(Refusal::backlog_full)]);
         }
-        queues_[flow.stream->tenant].push_back(job);
+        queues_[tenant].push_back(job);
         ++figures_.accepted;
         figures_.most_jobs = std::max(figures_.most_jobs, ++held_.waiting);
         figures_.most_bytes = std::max(figures_.most_bytes, held_.bytes += job.bytes());
@@ -96,6 +97,11 @@ private:
     [[nodiscard]] TimePoint now() const { return run_.site.clock.now(); }
     [[nodiscard]] Duration elapsed() const { return run_.site.clock.elapsed(); }
 
+    [[nodiscard]] double weight_of(std::string_view tenant) const {
+        const auto named = run_.config.tenant_weights.find(tenant);
+        return named == run_.config.tenant_weights.end() ? 1 : named->second;
+    }
+
     void on_event(std::uint64_t tag) override {
         if (tag != period) return claim(tag);
         survey();
@@ -121,6 +127,8 @@ private:
             put_back(delayed_.extract(delayed_.begin()).mapped());
         }
         std::optional<Duration> oldest;
+        std::optional<store::Census> census;
+        if (backlog_.begin_survey(now())) census.emplace();
         for (auto& [tenant, queue] : queues_) {
             while (!queue.empty() && (over || now() - queue.front().arrived > route_.jobs->expire_after)) {
                 --held_.waiting;
@@ -129,10 +137,11 @@ private:
                 tell(queue.front(), queue.front().tally->silent);
                 queue.pop_front();
             }
-            if (!queue.empty()) oldest = std::max(oldest.value_or(Duration()), now() - queue.front().arrived);
+            if (queue.empty()) continue;
+            oldest = std::max(oldest.value_or(Duration()), now() - queue.front().arrived);
+            if (census) census->emplace(tenant, queue.size());
         }
-        backlog_.begin_survey();
-        backlog_.end_survey({.tally = held_, .oldest = oldest}, now());
+        backlog_.end_survey({.tally = held_, .oldest = oldest, .census = std::move(census)}, now());
         if (elapsed() < run_.study.scenario.length) {
             figures_.by_step.resize(elapsed() / run_.study.scenario.step + 1);
             figures_.by_step.back() = static_cast<double>(held_.waiting);
@@ -150,9 +159,7 @@ private:
         std::pair<double, bool> least;
         for (auto& [tenant, queue] : queues_) {
             if (queue.empty()) continue;
-            const auto weight = run_.config.tenant_weights.find(tenant);
-            const std::pair rank(static_cast<double>(hand.by_tenant[tenant]) /
-                                     (weight == run_.config.tenant_weights.end() ? 1 : weight->second),
+            const std::pair rank(static_cast<double>(hand.by_tenant[tenant]) / weight_of(tenant),
                                  tenant <= last_served_);
             if (best != nullptr && rank >= least) continue;
             best = &queue;
@@ -197,6 +204,7 @@ private:
             return put_back(job);
         }
         if (job.attempts == 0) figures_.longest_wait = std::max(figures_.longest_wait, sent - job.arrived);
+        backlog_.note_attempt(job.flow->stream->tenant);
         const unsigned status = delivery.heard.useful > 0 ? 200 : delivery.heard.failed > 0 ? 503 : 0;
         const jobs::Attempted attempt{.number = job.attempts + 1,
                                       .repeatable = job.flow->stream->safe || route_.policy.idempotent ||

@@ -6,12 +6,11 @@
 
 #include <atomic>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 
 #include "config/config.hpp"
-#include "store/jobs.hpp"
+#include "jobs/shares.hpp"
 
 namespace stopbank::jobs {
 
@@ -36,19 +35,16 @@ struct BacklogStatus {
 
 class Backlog {
 public:
-    struct Admitted {
-        std::int64_t jobs = 0;
-        std::int64_t bytes = 0;
-    };
-
     // If it is refused: how long until there may be room. `bytes` are counted only by `admit`.
-    [[nodiscard]] std::optional<Duration> refusal(std::int64_t bytes, const config::Jobs& settings,
-                                                  TimePoint now) const;
-    [[nodiscard]] std::optional<Duration> admit(std::int64_t bytes, const config::Jobs& settings,
-                                                TimePoint now);
+    [[nodiscard]] std::optional<Duration> refusal(std::int64_t bytes, const Submitter& submitter,
+                                                  const config::Jobs& settings, TimePoint now) const;
+    [[nodiscard]] std::optional<Duration> admit(std::int64_t bytes, const Submitter& submitter,
+                                                const config::Jobs& settings, TimePoint now);
+    void note_attempt(std::string_view tenant);
 
     // A survey accounts for what had been admitted when it began. One that fails does not end.
-    void begin_survey();
+    // Says whether it should include a census.
+    [[nodiscard]] bool begin_survey(TimePoint now);
     void end_survey(const store::RouteSurvey& survey, TimePoint now);
 
     [[nodiscard]] BacklogStatus status(TimePoint now) const;
@@ -61,8 +57,14 @@ public:
     std::atomic<bool> announced = false;
 
 private:
-    [[nodiscard]] std::optional<Duration> judge(std::int64_t bytes, const config::Jobs& settings,
-                                                TimePoint now) const;
+    struct Admitted {
+        std::int64_t jobs = 0;
+        std::int64_t bytes = 0;
+    };
+
+    [[nodiscard]] double predicted_wait(const Submitter& submitter, double rate, TimePoint now) const;
+    [[nodiscard]] std::optional<Duration> judge(std::int64_t bytes, const Submitter& submitter,
+                                                const config::Jobs& settings, TimePoint now) const;
 
     mutable std::mutex mutex_;
     store::Tally tally_;
@@ -73,6 +75,9 @@ private:
     Admitted since_survey_;
     std::optional<Duration> objective_;
     CompletionRate rate_;
+    double throughput_ = 0;         // completions a second, whether or not jobs waited
+    Shares shares_;                 // only while there is an objective
+    TimePoint counted_at_ = never;  // the last census
 };
 
 // By the route's name, so that they outlive a reload. None is ever removed.

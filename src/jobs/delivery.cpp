@@ -1,21 +1,10 @@
 #include "jobs/delivery.hpp"
 
 #include "http/values.hpp"
-#include "net/tls.hpp"
 
 namespace stopbank::jobs {
 
 using store::Commit;
-
-std::string pack_request(const http::Head& head, std::string_view body, const http::Fields& trailers,
-                         const http::Caller& caller, std::string_view tenant) {
-    writes::Packer packer;
-    packer.add(caller.address).add(caller.secure ? "secure" : "").add(tenant);
-    const net::PeerCertificate certificate =
-        caller.certificate ? *caller.certificate : net::PeerCertificate();
-    packer.add(certificate.fingerprint).add(certificate.subject);
-    return std::move(packer.add(head, body, trailers).bytes);
-}
 
 Delivery::Delivery(Line& line, store::ClaimedJob job, const store::JobWish& wish)
     : claimed_at(line.now()),
@@ -31,15 +20,7 @@ Delivery::Delivery(Line& line, store::ClaimedJob job, const store::JobWish& wish
 
 void Delivery::start(Place place) {
     place_ = place;
-    writes::Unpacker unpacker(job_.request);
-    caller_.address = unpacker.text();
-    caller_.secure = !unpacker.text().empty();
-    const std::string_view tenant = unpacker.text();
-    net::PeerCertificate certificate{std::string(unpacker.text()), std::string(unpacker.text())};
-    if (!certificate.fingerprint.empty())
-        caller_.certificate = std::make_shared<net::PeerCertificate>(std::move(certificate));
-    request_ = unpacker.message();
-
+    request_ = unpack_request(job_.request);
     const config::Jobs& settings = *route_.config->jobs;
     errand_.keep_vigil(std::make_shared<gateway::Vigil>(
         settings.listen_for, settings.max_reply_bytes,
@@ -49,8 +30,8 @@ void Delivery::start(Place place) {
                    .head = &request_.head,
                    .body = request_.body,
                    .trailers = &request_.trailers,
-                   .caller = &caller_,
-                   .tenant = tenant,
+                   .caller = &request_.caller,
+                   .tenant = request_.tenant,
                    .background = true,
                    .max_reply_bytes = settings.max_reply_bytes,
                    .may_send = [this] { return may_send(); }},
@@ -109,7 +90,7 @@ void Delivery::conclude(const gateway::KeptReply* reply, bool unprocessed, bool 
             reply != nullptr ? reply->head->fields.find(http::Token::retry_after) : std::nullopt) {
         attempt.retry_after = http::parse_retry_after(*wait, std::time(nullptr));
     }
-    line_.on_attempted(attempt, line_.now() - sent_at_);
+    line_.on_attempted(*this, attempt, line_.now() - sent_at_);
     store::JobEnd how = judge(attempt, *route_.config->jobs, line_.shop_.lane.random());
     if (reply != nullptr && how.state != store::JobState::delayed) {
         how.reply = writes::pack_reply(*reply->head, *reply);

@@ -5,7 +5,7 @@
 
 #include "gateway/errand.hpp"
 #include "jobs/line.hpp"
-#include "writes/stored.hpp"
+#include "jobs/stored_request.hpp"
 
 namespace stopbank::jobs {
 
@@ -41,8 +41,7 @@ private:
     const store::Claim claim_;
     writes::Allowance::Share memory_;
     Place place_;
-    http::Caller caller_;
-    writes::Message request_;
+    StoredRequest request_;
     gateway::Errand errand_;
     bool marked_;  // as running
     bool marking_ = false;
@@ -50,9 +49,5 @@ private:
     TimePoint admitted_at_ = never;
     TimePoint sent_at_ = never;
 };
-
-// The form in which a job's request is stored.
-std::string pack_request(const http::Head& head, std::string_view body, const http::Fields& trailers,
-                         const http::Caller& caller, std::string_view tenant);
 
 }  // namespace stopbank::jobs

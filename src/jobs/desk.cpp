@@ -42,6 +42,7 @@ void Desk::announce(const std::string& route, Backlog& backlog) {
 
 void Desk::serve(gateway::Worker& worker, std::shared_ptr<const gateway::Generation> generation) {
     dispatcher_ = &worker;
+    upkeep_.configure(generation);
     worker.post([this, shared = std::move(generation)](gateway::Worker& self) {
         configure(self.shop(),
                   gateway::PinnedGeneration(shared.get(), [shared](const auto* /*held_by_this_deleter*/) {}));

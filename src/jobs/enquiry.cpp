@@ -2,6 +2,7 @@
 
 #include "gateway/exchange.hpp"
 #include "jobs/description.hpp"
+#include "jobs/strays.hpp"
 #include "writes/keying.hpp"
 #include "writes/stored.hpp"
 
@@ -39,12 +40,23 @@ bool Enquiry::is_owner_of(const store::JobView& job) const {
     return credentials && writes::digest({job.id, certificate_, *credentials}) == job.reader;
 }
 
+const gateway::ServedRoute* Enquiry::route_of(const store::JobView& job) const {
+    for (const gateway::ServedRoute& route : generation_.routes()) {
+        if (route.config->policy.name == job.route) return &route;
+    }
+    http::Head request;
+    request.target = job.summary;
+    request.method = http::take_until(request.target, ' ');
+    request.authority = job.host.empty() ? head().authority : job.host;
+    return route_for_job(generation_, request);
+}
+
 void Enquiry::on_found(const std::optional<store::JobView>& job) {
     if (!job) return refuse(Refusal::no_route, no_such_job);
     job_ = job;
-    for (const gateway::ServedRoute& route : generation_.routes()) {
-        if (route.config->policy.name == job->route) route_ = &route;
-    }
+    route_ = route_of(*job);
+    // Nobody is left to vouch for the caller.
+    if (route_ == nullptr && job->authenticated) return refuse(Refusal::no_route, no_such_job);
     if (route_ == nullptr || !route_->config->auth) return describe();
     // The fields that name the owner may be the authentication service's to give.
     timer_.cancel();

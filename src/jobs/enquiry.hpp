@@ -16,12 +16,12 @@ private:
     void on_request() override;
     void on_found(const std::optional<store::JobView>& job);
     void describe();
-    void on_time() override { refuse(Refusal::store_unavailable, "the store did not answer in time"); }
+    [[nodiscard]] const gateway::ServedRoute* route_of(const store::JobView& job) const;
     [[nodiscard]] bool is_owner_of(const store::JobView& job) const;
 
     std::string id_;
     std::optional<store::JobView> job_;
-    const gateway::ServedRoute* route_ = nullptr;  // the job's, if it still exists
+    const gateway::ServedRoute* route_ = nullptr;  // the job's, or the one that has taken its place
     bool wants_result_ = false;
 };
 

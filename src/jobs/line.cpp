@@ -27,6 +27,7 @@ bool limits_each_tenant(const config::Route& route) {
 struct Choice {
     store::JobWish wish;
     std::int64_t places = 0;
+    std::int64_t bytes = 0;  // the last job may pass it
     std::string cursor;
     std::map<std::string, std::optional<std::int64_t>> in_hand;  // no number while paused
     std::shared_ptr<const std::map<std::string, double>> weights;
@@ -43,9 +44,10 @@ struct Choice {
         }
         share_out(claimants, places);
         std::string last = cursor;
+        std::int64_t bytes_left = bytes;
         for (std::size_t index = 0; index < tenants.size(); ++index) {
             if (claimants[index].granted == 0) continue;
-            claim_jobs(work, wish, last = tenants[index], claimants[index].granted, jobs);
+            claim_jobs(work, wish, last = tenants[index], claimants[index].granted, bytes_left, jobs);
         }
         // No other work in the transaction may come between reading the jobs and marking them.
         work.database.settle();
@@ -109,19 +111,20 @@ void Line::park_waiting_jobs() {
 }
 
 std::int64_t Line::room() const {
-    const std::int64_t by_bytes =
-        (max_bytes_in_hand - bytes_in_hand_) / std::max<std::int64_t>(usual_bytes_, 1);
+    if (bytes_in_hand_ >= max_bytes_in_hand) return 0;
     const std::int64_t window =
         std::min<std::int64_t>(pace_.window() + parked_, route_->config->jobs->concurrency);
-    return std::min({window - std::ssize(in_hand_),
-                     in_hand_.empty() ? std::max<std::int64_t>(by_bytes, 1) : by_bytes, max_claimed_at_once});
+    return std::min(window - std::ssize(in_hand_), max_claimed_at_once);
 }
 
 void Line::claim() {
     if (route_ == nullptr || claiming_ || !may_find_more_) return;
     if (now() < paused_until_) return claim_timer_.set(paused_until_);
     const config::Route& route = *route_->config;
-    Choice choice{.places = room(), .cursor = cursor_, .weights = weights_};
+    Choice choice{.places = room(),
+                  .bytes = max_bytes_in_hand - bytes_in_hand_,
+                  .cursor = cursor_,
+                  .weights = weights_};
     held_back_ |= choice.places <= 0;
     if (choice.places <= 0) return;
     choice.wish = {.route = name_,
@@ -155,17 +158,13 @@ void Line::on_haul(Commit commit, const store::JobWish& wish, Haul& haul) {
         for (store::ClaimedJob& job : haul.jobs) {
             ++tenants_[job.tenant].in_hand;
             bytes_in_hand_ += std::ssize(job.request);
-            usual_bytes_ += (std::ssize(job.request) - usual_bytes_) / 4;
             const auto delivery = std::make_shared<Delivery>(*this, std::move(job), wish);
             delivery->start(in_hand_.insert(in_hand_.end(), delivery));
         }
     } else if (commit != Commit::failed && !haul.jobs.empty()) {
-        means_.store.submit<std::monostate>(
-            shop_.loop, {.insists = true},
-            [claim = wish.claim](store::Transaction& work, std::monostate& /*nothing*/) {
-                return_jobs(work, claim);
-            },
-            [](Commit /*commit*/, std::monostate& /*nothing*/) {});
+        means_.store.insist(
+            shop_.loop, 0, [claim = wish.claim](store::Transaction& work) { return_jobs(work, claim); },
+            [] {});
     }
     if (commit != Commit::done) paused_until_ = now() + Pace::period;
     claiming_ = false;
@@ -188,8 +187,8 @@ void Line::on_turned_away(const Delivery& delivery, const std::optional<Refused>
     paused_until_ = now() + from_seconds(to_seconds(pause_) * shop_.lane.random().between(0.5, 1));
 }
 
-void Line::on_attempted(const Attempted& attempt, Duration latency) {
-    ++backlog_.attempts;
+void Line::on_attempted(const Delivery& delivery, const Attempted& attempt, Duration latency) {
+    backlog_.note_attempt(delivery.tenant());
     pause_ = {};
     if (shows_trouble(attempt)) {
         flowing_until_ = {};

@@ -47,7 +47,7 @@ private:
 
     // From a delivery, which ends with one of these and then `let_go`.
     void on_turned_away(const Delivery& delivery, const std::optional<Refused>& refused);
-    void on_attempted(const Attempted& attempt, Duration latency);
+    void on_attempted(const Delivery& delivery, const Attempted& attempt, Duration latency);
     void let_go(Delivery& delivery);
 
     [[nodiscard]] TimePoint now() const { return shop_.loop.now(); }
@@ -64,7 +64,6 @@ private:
     std::list<std::shared_ptr<Delivery>> in_hand_;
     std::int64_t parked_ = 0;  // of those, as of this period
     std::int64_t bytes_in_hand_ = 0;
-    std::int64_t usual_bytes_ = 0;
     std::map<std::string, Tenant> tenants_;  // those with jobs in hand, or paused
     std::string cursor_;                     // the tenant that was served last
     bool claiming_ = false;

@@ -7,7 +7,7 @@
 
 #include "gateway/exchange.hpp"
 #include "http/text.hpp"
-#include "jobs/delivery.hpp"
+#include "jobs/stored_request.hpp"
 
 namespace stopbank::jobs {
 namespace {
@@ -81,7 +81,14 @@ Submission::Submission(writes::Means& means, const Arrival& arrival, Backlog& ba
     : Intake(means, arrival),
       backlog_(backlog),
       on_accepted_(std::move(on_accepted)),
-      keying_(writes::keying_of(arrival)) {}
+      keying_(writes::keying_of(arrival)),
+      tenant_(writes::digest({record_.tenant})) {}
+
+Submitter Submission::submitter() const {
+    const auto& weights = generation_.config().tenant_weights;
+    const auto named = weights.find(record_.tenant);
+    return {tenant_, named != weights.end() ? named->second : 1};
+}
 
 void Submission::screen(const gateway::Leg& /*leg*/) {
     if (keying_.refusal) return refuse(*keying_.refusal, keying_.detail);
@@ -92,7 +99,8 @@ void Submission::screen(const gateway::Leg& /*leg*/) {
     const std::uint64_t bytes = head().content_length.value_or(0);
     if (bytes > settings().max_bytes) return refuse(Refusal::body_too_large);
     const auto wait =
-        keying_.key ? std::nullopt : backlog_.refusal(static_cast<std::int64_t>(bytes), settings(), now());
+        keying_.key ? std::nullopt
+                    : backlog_.refusal(static_cast<std::int64_t>(bytes), submitter(), settings(), now());
     wait ? refuse(Refusal::backlog_full, {}, *wait) : gather();
 }
 
@@ -100,7 +108,7 @@ void Submission::on_request() {
     if (keying_.key) keying_.key->payload = writes::payload_of(head(), body_);
     describe_job();
     if (job_.request.size() > settings().max_bytes) return refuse(Refusal::body_too_large);
-    full_ = backlog_.admit(std::ssize(job_.request), settings(), now());
+    full_ = backlog_.admit(std::ssize(job_.request), submitter(), settings(), now());
     if (full_ && !keying_.key) return refuse(Refusal::backlog_full, {}, *full_);
     ask_store<store::KeyFinding>(
         [this](store::Transaction& work, store::KeyFinding& finding) { file(work, finding); },
@@ -111,7 +119,10 @@ void Submission::on_request() {
 void Submission::describe_job() {
     job_ = {.id = new_id(),
             .route = record_.route->config->policy.name,
-            .tenant = writes::digest({record_.tenant}),
+            .upstream = record_.route->config->policy.upstream,
+            .host = writes::host_name_of(head()),
+            .authenticated = record_.route->config->auth.has_value(),
+            .tenant = tenant_,
             .urgency = urgency_of(head()),
             .safe = head().is_safe(),
             .patience = settings().expire_after,
@@ -171,8 +182,7 @@ void Submission::on_finding(Commit commit, const store::KeyFinding& finding) {
 }
 
 void Submission::on_time() {
-    withdraw() || full_ ? refuse(Refusal::store_unavailable, "the store did not answer in time")
-                        : admit_doubt(true);
+    withdraw() || full_ ? Intake::on_time() : admit_doubt(true);
 }
 
 void Submission::admit_doubt(bool timed_out) {

@@ -26,11 +26,13 @@ private:
     void on_time() override;
     void admit_doubt(bool timed_out);
     void send_head(const http::Head& head) override;
+    [[nodiscard]] Submitter submitter() const;
     [[nodiscard]] const config::Jobs& settings() const { return *record_.route->config->jobs; }
 
     Backlog& backlog_;
     std::function<void()> on_accepted_;
     writes::Keying keying_;
+    const std::string tenant_;  // a digest
     store::NewJob job_;
     std::string url_;
     std::string acceptance_;        // the packed 202

@@ -17,14 +17,26 @@ Upkeep::Upkeep(net::Loop& loop, store::Store& store, Backlogs& backlogs)
     timer_.set(loop.now());
 }
 
+void Upkeep::configure(std::shared_ptr<const gateway::Generation> generation) {
+    generation_ = std::move(generation);
+    thorough_at_ = loop_.now();
+}
+
 void Upkeep::begin_round() {
     const bool thorough = loop_.now() >= thorough_at_;
-    for (const auto& [route, backlog] : backlogs_.all()) backlog->begin_survey();
+    store::RouteNames to_count;
+    for (const auto& [route, backlog] : backlogs_.all()) {
+        if (backlog->begin_survey(loop_.now())) to_count.insert(route);
+    }
     store_.submit<Round>(
         loop_, {},
-        [thorough, earlier = absences_](store::Transaction& work, Round& round) {
+        [thorough, to_count, earlier = absences_, places = stray_places_, generation = generation_](
+            store::Transaction& work, Round& round) {
             if (thorough) recover(work, earlier, round);
-            tend(work, thorough, round);
+            tend(work, thorough, to_count, round);
+            round.stray_places = places;
+            if (thorough && generation)
+                round.unfinished |= adopt_strays(work, *generation, round.surveys, round.stray_places);
         },
         [this, thorough](store::Commit commit, Round& round) {
             end_round(thorough, commit == store::Commit::done ? &round : nullptr);
@@ -43,21 +55,24 @@ void Upkeep::recover(store::Transaction& work, const Absences& earlier, Round& r
         } else if (work.database.query("DELETE FROM stopbank_processes WHERE id = $1", {process}).changed) {
             orphan_keys(work, process);
             orphan_jobs(work, process);
+            declare_lines(work, process, {});
         }
     }
 }
 
-void Upkeep::tend(store::Transaction& work, bool thorough, Round& round) {
+void Upkeep::tend(store::Transaction& work, bool thorough, const store::RouteNames& to_count, Round& round) {
     round.surveys = survey_jobs(work);
-    for (const store::RouteSurvey& survey : round.surveys) {
-        if (thorough) round.more_to_purge |= purge_jobs(work, survey.route);
+    for (store::RouteSurvey& survey : round.surveys) {
+        if (to_count.contains(survey.route))
+            survey.census = take_census(work, survey.route, Shares::most_tenants);
+        if (thorough) round.unfinished |= purge_jobs(work, survey.route);
         if (survey.tally.waiting == 0) continue;
         const store::Swept swept = sweep_jobs(work, survey.route);
         round.expired[survey.route] = swept.expired;
         round.more_to_sweep |= swept.more;
     }
     if (!thorough) return;
-    round.more_to_purge |= purge_keys(work);
+    round.unfinished |= purge_keys(work);
     round.unknown_keys = count_unknown_keys(work);
 }
 
@@ -75,10 +90,11 @@ void Upkeep::end_round(bool thorough, Round* round) {
     }
     if (thorough) {
         absences_ = std::move(round->absences);
+        stray_places_ = std::move(round->stray_places);
         unknown_keys_ = round->unknown_keys;
-        thorough_at_ = round->more_to_purge ? now : now + thorough_period;
+        thorough_at_ = round->unfinished ? now : now + thorough_period;
     }
-    const bool more = round->more_to_sweep || round->more_to_purge;
+    const bool more = round->more_to_sweep || round->unfinished;
     timer_.set(more ? now + 5ms : backlogs_.all().empty() ? thorough_at_ : now + survey_period);
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-// The regular work on the store: surveying backlogs, expiring and purging records, and ending the claims of
-// processes that have died. Every gateway does all of it, and none gets in another's way. One round is at the
-// store at a time.
+// The regular work on the store: surveying backlogs, expiring and purging records, rerouting jobs, and ending
+// the claims of processes that have died. Every gateway does all of it, and none gets in another's way. One
+// round is at the store at a time.
 
 #include "jobs/backlog.hpp"
+#include "jobs/strays.hpp"
 #include "store/store.hpp"
 
 namespace stopbank::jobs {
@@ -12,6 +13,8 @@ namespace stopbank::jobs {
 class Upkeep {
 public:
     Upkeep(net::Loop& loop, store::Store& store, Backlogs& backlogs);
+
+    void configure(std::shared_ptr<const gateway::Generation> generation);
 
     [[nodiscard]] std::int64_t unknown_keys() const { return unknown_keys_; }
 
@@ -26,12 +29,14 @@ private:
         // From a thorough round.
         Absences absences;
         std::int64_t unknown_keys = 0;
-        bool more_to_purge = false;
+        StrayPlaces stray_places;
+        bool unfinished = false;
     };
 
     void begin_round();
     static void recover(store::Transaction& work, const Absences& earlier, Round& round);
-    static void tend(store::Transaction& work, bool thorough, Round& round);
+    static void tend(store::Transaction& work, bool thorough, const store::RouteNames& to_count,
+                     Round& round);
     void end_round(bool thorough, Round* round);
 
     net::Loop& loop_;
@@ -39,7 +44,9 @@ private:
     Backlogs& backlogs_;
     net::Timer timer_;
     TimePoint thorough_at_;
+    std::shared_ptr<const gateway::Generation> generation_;  // null until the gateway serves
     Absences absences_;
+    StrayPlaces stray_places_;
     std::int64_t unknown_keys_ = 0;
 };
 

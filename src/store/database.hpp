@@ -96,6 +96,9 @@ public:
     // Settles both before and after, so nothing comes between what it reads and what is sent next.
     Rows query(const char* sql, Parameters parameters = {});
 
+    // Until the next commit, a server that takes this long over a statement is not given up for lost.
+    virtual void allow_silence(Duration /*time*/) {}
+
     [[nodiscard]] virtual Instant now() = 0;
 
     // Presence shows which processes are alive. `announce` makes a number present for as long as this

@@ -4,9 +4,10 @@ namespace stopbank::store {
 
 FlagValues read_flags(Database& database) {
     FlagValues values;
-    for (const Row& row : database.query("SELECT name, enabled FROM stopbank_flags")) {
-        values.emplace(row[0].text, row[1].number != 0);
-    }
+    database.send("SELECT name, enabled FROM stopbank_flags", {}, [&](Rows& rows) {
+        for (const Row& row : rows) values.emplace(row[0].text, row[1].number != 0);
+    });
+    database.settle();
     return values;
 }
 

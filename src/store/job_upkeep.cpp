@@ -6,9 +6,6 @@ namespace {
 
 using enum JobState;
 
-// Small enough that the requests which share a commit with it hardly notice.
-constexpr std::int64_t sweep_batch = 500;
-
 Rows claimed_by(Transaction& transaction, std::int64_t process) {
     return transaction.database.query(R"(SELECT id, route, state, bytes, repeatable, fence FROM stopbank_jobs
                                          WHERE state IN ('held', 'running') AND holder = $1 {locked})",
@@ -72,6 +69,16 @@ std::vector<RouteSurvey> survey_jobs(Transaction& transaction) {
         }
     }
     return surveys;
+}
+
+Census take_census(Transaction& transaction, std::string_view route, std::int64_t most) {
+    Census census;
+    for (Row& row : transaction.database.query(R"(SELECT tenant, count(*) FROM stopbank_jobs
+            WHERE state = 'queued' AND route = $1 GROUP BY tenant ORDER BY tenant LIMIT $2)",
+                                               {route, most})) {
+        census.emplace(std::move(row[0].text), row[1].number);
+    }
+    return census;
 }
 
 Swept sweep_jobs(Transaction& transaction, const std::string& route) {

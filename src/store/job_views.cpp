@@ -7,7 +7,7 @@ using enum JobState;
 
 #define STOPBANK_JOB_COLUMNS                                                                                \
     "id, route, state, attempts, created, started, ended, status, note, summary, key_name, reader_fields, " \
-    "reader"
+    "reader, host, authenticated"
 
 JobView view_of(Row& row) {
     const auto text = [&](std::size_t column) { return std::move(row[column].text); };
@@ -15,7 +15,8 @@ JobView view_of(Row& row) {
             row[3].number, row[4].number, row[5].number,
             row[6].number, row[7].number, text(8),
             text(9),       text(10),      text(11),
-            text(12),      text(13)};
+            text(12),      text(13),      row[14].number != 0,
+            text(15)};
 }
 
 bool allows(JobState state, Repair repair) {

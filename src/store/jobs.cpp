@@ -84,12 +84,14 @@ void move_job(Transaction& transaction, std::string_view id, JobState to, std::s
 void add_job(Transaction& transaction, const NewJob& job) {
     transaction.database.send(
         R"(INSERT INTO stopbank_jobs (id, route, tenant, urgency, state, safe, created, patience, due, expires, keep,
-               bytes, summary, key_name, key_slot, key_owner, reader_fields, reader, request)
-           VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7, $6 + $7, $6 + $7, $8, $9, $10, $11, $12, $13, $14, $15, $16))",
+               bytes, summary, key_name, key_slot, key_owner, reader_fields, reader, request, host, upstream,
+               authenticated)
+           VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7, $6 + $7, $6 + $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+               $17, $18, $19))",
         {Bytes{job.id}, job.route, Bytes{job.tenant}, job.urgency, job.safe, transaction.now,
          milliseconds(job.patience), milliseconds(job.keep), std::ssize(job.request), Bytes{job.summary},
          job.key_name, Bytes{job.key_slot}, Bytes{job.key_owner}, job.reader_fields, Bytes{job.reader},
-         Bytes{job.request}});
+         Bytes{job.request}, Bytes{job.host}, job.upstream, job.authenticated});
     transaction.changes[job.route] += tally_of(queued, 1, std::ssize(job.request));
 }
 
@@ -109,24 +111,29 @@ std::vector<std::string> waiting_tenants(Transaction& transaction, std::string_v
     return tenants;
 }
 
+// The requests are read only for the jobs that are taken, so that a run of large ones cannot fill the memory.
 void claim_jobs(Transaction& transaction, const JobWish& wish, const std::string& tenant, std::int64_t most,
-                std::vector<ClaimedJob>& claimed) {
+                std::int64_t& bytes_left, std::vector<ClaimedJob>& claimed) {
     transaction.database.send(
-        R"(SELECT id, attempts, safe, request FROM stopbank_jobs
+        R"(SELECT id, attempts, safe, bytes FROM stopbank_jobs
            WHERE state = 'queued' AND route = $1 AND tenant = $2 AND expires > $3
            ORDER BY urgency, id LIMIT $4 {skip_locked})",
         {wish.route, Bytes{tenant}, transaction.now, most}, [&, tenant](Rows& rows) {
             for (Row& row : rows) {
-                const ClaimedJob& job = claimed.emplace_back(
-                    ClaimedJob{std::move(row[0].text), tenant, row[1].number,
-                               wish.repeatable || row[2].number != 0, std::move(row[3].text)});
+                if (bytes_left <= 0) return;
+                bytes_left -= row[3].number;
+                const ClaimedJob& job = claimed.emplace_back(ClaimedJob{
+                    std::move(row[0].text), tenant, row[1].number, wish.repeatable || row[2].number != 0});
                 transaction.database.send(
                     R"(UPDATE stopbank_jobs SET state = $2, holder = $3, fence = $4, repeatable = $5,
                            attempts = attempts + $6, started = CASE WHEN started = 0 THEN $6 * $7 ELSE started END
-                       WHERE id = $1)",
+                       WHERE id = $1 RETURNING request)",
                     {Bytes{job.id}, name(wish.as_running ? running : held), wish.claim.holder,
                      wish.claim.fence, job.repeatable && job.attempts + 1 < wish.max_attempts,
-                     wish.as_running, transaction.now});
+                     wish.as_running, transaction.now},
+                    [&claimed, index = claimed.size() - 1](Rows& taken) {
+                        claimed[index].request = std::move(taken.at(0)[0].text);
+                    });
                 count_change(transaction, wish.route, 0, queued, running);
             }
         });

@@ -14,7 +14,10 @@
 // Every change of state is counted in the same transaction, so a route's tally is never searched for.
 
 #include <array>
+#include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "store/transaction.hpp"
@@ -40,12 +43,15 @@ constexpr std::string_view name(JobState state) {
     return job_state_names[static_cast<std::size_t>(state)];
 }
 
-// jobs.cpp: a job's way. Except for `claim_jobs`, these do not wait, and what they are given must last until
-// the transaction has settled.
+// jobs.cpp: a job's way. Except for `waiting_tenants`, these do not wait, and what they are given must last
+// until the transaction has settled.
 
 struct NewJob {
     std::string id;  // later ones sort later
     std::string route;
+    std::string upstream;
+    std::string host;
+    bool authenticated = false;
     std::string tenant;        // a digest
     std::int64_t urgency = 0;  // the lowest goes first
     bool safe = false;
@@ -81,9 +87,10 @@ struct JobWish {
 // The tenants that have queued jobs, in a circle that starts after `cursor`. Waits.
 std::vector<std::string> waiting_tenants(Transaction& transaction, std::string_view route,
                                          std::string_view cursor, std::int64_t most);
-// Adds up to `most` of the tenant's jobs to `claimed`.
+// Adds up to `most` of the tenant's jobs to `claimed`, for as long as `bytes_left`, which they use, is
+// positive.
 void claim_jobs(Transaction& transaction, const JobWish& wish, const std::string& tenant, std::int64_t most,
-                std::vector<ClaimedJob>& claimed);
+                std::int64_t& bytes_left, std::vector<ClaimedJob>& claimed);
 // From held to running, if the claim still stands.
 void start_job(Transaction& transaction, std::string_view id, Claim claim, bool& started);
 
@@ -108,13 +115,19 @@ void return_jobs(Transaction& transaction, Claim claim);
 // Also takes over the process's share of the tallies.
 void orphan_jobs(Transaction& transaction, std::int64_t dead_process);
 
+// How many jobs each tenant has queued.
+using Census = std::map<std::string, std::int64_t, std::less<>>;
+
 struct RouteSurvey {
     std::string route;
     Tally tally;
     std::optional<Duration> oldest;  // of the queued jobs
+    std::optional<Census> census;    // if one was taken
 };
 
 std::vector<RouteSurvey> survey_jobs(Transaction& transaction);
+// Of `most` tenants at most. It reads the whole line.
+Census take_census(Transaction& transaction, std::string_view route, std::int64_t most);
 
 struct Swept {
     std::int64_t expired = 0;
@@ -125,6 +138,29 @@ struct Swept {
 Swept sweep_jobs(Transaction& transaction, const std::string& route);
 // Whether more may be left.
 bool purge_jobs(Transaction& transaction, const std::string& route);
+
+// job_strays.cpp: the jobs of a route that no gateway has any more. These wait.
+
+using RouteNames = std::set<std::string, std::less<>>;
+
+// The routes whose jobs the process delivers, in place of those that it named before.
+void declare_lines(Transaction& transaction, std::int64_t process, RouteNames routes);
+bool has_line(Transaction& transaction, std::string_view route);
+
+// A place in a route's line.
+struct LinePlace {
+    std::string tenant;
+    std::int64_t urgency = 0;
+    std::string id;
+};
+
+// From the start of a job's request and its upstream, which may be unknown, to its new route; or to null.
+using Rerouting = std::function<const std::string*(std::string_view request, std::string_view upstream)>;
+
+// Moves some of the jobs that are queued after `place`, and advances it; at the end, back to the start.
+// Says whether any was moved and more may be left.
+bool reroute_jobs(Transaction& transaction, const std::string& route, LinePlace& place,
+                  const Rerouting& rerouting);
 
 // job_views.cpp: for callers and operators.
 
@@ -142,6 +178,8 @@ struct JobView {
     std::string key_name;
     std::string reader_fields;
     std::string reader;
+    std::string host;
+    bool authenticated = false;
     std::string reply;  // only from `find_job`
 };
 
@@ -156,7 +194,10 @@ enum class Repair : std::uint8_t { retry, cancel };
 // False if there is no such job, or its state does not allow it. Waits.
 bool repair_job(Transaction& transaction, std::string_view id, Repair repair);
 
-// What the three files share.
+// What the files share.
+
+// Small enough that the requests which share a commit with it hardly notice.
+inline constexpr std::int64_t sweep_batch = 500;
 
 JobState job_state_named(std::string_view name);
 void count_change(Transaction& transaction, const std::string& route, std::int64_t bytes, JobState from,

@@ -9,29 +9,36 @@ using Kind = KeyFinding::Kind;
 
 constexpr std::int64_t purge_batch = 500;
 
+// What a record means for a request that has its key.
+Kind kind_of(const Row& record, const Key& key) {
+    const std::string& slot = record[0].text;
+    const std::string& state = record[3].text;
+    if (record[1].text != (slot == key.slot ? key.owner : key.owner_in(slot))) {
+        // Another route's record with no host may well be of another host's request.
+        return slot != key.slot && record[6].number == 0 ? Kind::free : Kind::other_owner;
+    }
+    if (record[2].text != key.payload) return Kind::other_payload;
+    return state == "running" ? Kind::in_progress : state == "unknown" ? Kind::unknown : Kind::done;
+}
+
 // Gives what stands in the key's way. An expired record does not, and is removed.
 void look_up(Transaction& transaction, const Key& key, KeyFinding& finding, std::function<void()> then) {
     transaction.database.send(
-        R"(SELECT owner, payload, state, expires, reply FROM stopbank_keys WHERE slot = $1 AND owner = $2
-           UNION ALL SELECT owner, payload, state, expires, NULL FROM stopbank_keys
-           WHERE slot = $1 AND payload = $3 AND owner <> $2)",
-        {Bytes{key.slot}, Bytes{key.owner}, Bytes{key.payload}}, [&, then = std::move(then)](Rows& rows) {
-            finding.kind = Kind::free;
+        R"(SELECT slot, owner, payload, state, expires, reply, 1 FROM stopbank_keys WHERE slot = $1 AND owner = $2
+           UNION ALL SELECT slot, owner, payload, state, expires, NULL, 1 FROM stopbank_keys
+           WHERE slot = $1 AND payload = $3 AND owner <> $2
+           UNION ALL SELECT slot, owner, payload, state, expires, reply, CASE WHEN host = $5 THEN 1 ELSE 0 END
+           FROM stopbank_keys WHERE name = $4 AND payload = $3 AND coalesce(host, $5) = $5 AND slot <> $1)",
+        {Bytes{key.slot}, Bytes{key.owner}, Bytes{key.payload}, key.name, Bytes{key.host}},
+        [&, then = std::move(then)](Rows& rows) {
+            finding = {.kind = Kind::free};
             for (Row& row : rows) {
-                const std::string& state = row[2].text;
-                if (state == "done" && row[3].number <= transaction.now) {
+                if (row[3].text == "done" && row[4].number <= transaction.now) {
                     transaction.database.send(
                         "DELETE FROM stopbank_keys WHERE slot = $1 AND owner = $2 AND expires = $3",
-                        {Bytes{key.slot}, Bytes{row[0].text}, row[3].number});
-                } else if (row[0].text != key.owner) {
-                    if (finding.kind == Kind::free) finding.kind = Kind::other_owner;
-                } else if (row[1].text != key.payload) {
-                    finding.kind = Kind::other_payload;
-                } else {
-                    finding.kind = state == "running"   ? Kind::in_progress
-                                   : state == "unknown" ? Kind::unknown
-                                                        : Kind::done;
-                    finding.reply = std::move(row[4].text);
+                        {Bytes{row[0].text}, Bytes{row[1].text}, row[4].number});
+                } else if (const Kind kind = kind_of(row, key); kind > finding.kind) {
+                    finding = {kind, std::move(row[5].text), std::move(row[0].text), std::move(row[1].text)};
                 }
             }
             if (then) then();
@@ -42,12 +49,13 @@ void retake(Transaction& transaction, const Key& key, Claim claim, KeyFinding& f
     transaction.database.send(
         R"(UPDATE stopbank_keys SET state = 'running', holder = $4, fence = $5
            WHERE slot = $1 AND owner = $2 AND payload = $3 AND state = 'unknown')",
-        {Bytes{key.slot}, Bytes{key.owner}, Bytes{key.payload}, claim.holder, claim.fence},
+        {Bytes{finding.slot}, Bytes{finding.owner}, Bytes{key.payload}, claim.holder, claim.fence},
         [&](Rows& rows) { finding.kind = rows.changed ? Kind::retaken : Kind::in_progress; });
 }
 
 // A record that stood in the way may be gone by the time it is read. If that happens again, others are
 // taking and freeing the key, which is as good as in progress.
+// Records with no host are outside the unique index, so the first try gives way to them itself.
 void insert(Transaction& transaction, const Key& key, const KeyWish& wish, KeyFinding& finding,
             const std::function<void()>& on_taken, bool first_try) {
     const auto on_obstacle = [&, wish, on_taken, first_try] {
@@ -58,12 +66,14 @@ void insert(Transaction& transaction, const Key& key, const KeyWish& wish, KeyFi
         if (first_try) insert(transaction, key, wish, finding, on_taken, false);
     };
     transaction.database.send(
-        R"(INSERT INTO stopbank_keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+        R"(INSERT INTO stopbank_keys SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14
+           WHERE $15 = 0
+              OR NOT EXISTS (SELECT 1 FROM stopbank_keys WHERE name = $11 AND payload = $3 AND host IS NULL)
            ON CONFLICT DO NOTHING)",
         {Bytes{key.slot}, Bytes{key.owner}, Bytes{key.payload},
          wish.pinned_reply.empty() ? "running" : "pinned", wish.claim.holder, wish.claim.fence,
          transaction.now, milliseconds(key.keep), transaction.now + milliseconds(key.keep), key.route,
-         key.name, Bytes{key.summary}, Bytes{wish.pinned_reply}},
+         key.name, Bytes{key.summary}, Bytes{wish.pinned_reply}, Bytes{key.host}, first_try},
         [&, on_taken, on_obstacle](Rows& rows) {
             if (!rows.changed) return look_up(transaction, key, finding, on_obstacle);
             finding.kind = Kind::taken;

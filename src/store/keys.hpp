@@ -8,8 +8,11 @@
 //                  '-> unknown -> done or (none), by an operator or a late answer; or running, if retaken
 //     (none) -> pinned, by a job -> done, once the job's record has gone
 //
-// No two records have one slot and one owner, nor one slot and one payload. The store itself enforces both.
+// No two records have one slot and one owner, nor one slot and one payload, nor one name, payload and host.
+// The store itself enforces all three. The last owes nothing to routes, so a request finds its record even
+// after they have been renamed or rearranged.
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,27 +26,34 @@ struct Key {
     std::string owner;
     std::string payload;
 
+    std::string name;
+    std::string host;
+    // What `owner` would be in the slot that another route gave the key.
+    std::function<std::string(std::string_view slot)> owner_in;
+
     // For operators.
     std::string route;
-    std::string name;
     std::string summary;
 
     Duration keep{};
 };
 
 struct KeyFinding {
+    // Of several records, the one whose kind comes last here decides.
     enum class Kind : std::uint8_t {
         free,  // only for `find_key`
+        other_owner,
+        other_payload,
+        unknown,
+        in_progress,
+        done,
         taken,
         retaken,  // it was unknown
-        in_progress,
-        unknown,
-        done,
-        other_payload,
-        other_owner,
     };
     Kind kind = Kind::in_progress;
     std::string reply;  // when done; empty if none was kept
+    std::string slot;   // with `owner`: the record that was found, and perhaps retaken
+    std::string owner;
 };
 
 struct KeyWish {

@@ -38,7 +38,7 @@ constexpr const char* session_settings = R"(
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off')";
 
 // Longer than a wait for a lock, so that the server's own explanation comes first.
-constexpr Duration silence_allowed = 5s;
+constexpr Duration usual_silence = 5s;
 // How long a reading of the server's clock is carried forward on this machine's.
 constexpr Duration clock_trusted_for = 10s;
 
@@ -154,6 +154,7 @@ public:
             if (refused_) throw;
             throw CommitInDoubt(error.what());
         }
+        silence_allowed_ = usual_silence;
     }
 
     bool roll_back() override {
@@ -202,6 +203,8 @@ public:
             expected.handler(rows);
         }
     }
+
+    void allow_silence(Duration time) override { silence_allowed_ = time; }
 
     Instant now() override {
         if (Clock::now() > clock_read_at_ + clock_trusted_for) {
@@ -291,7 +294,7 @@ private:
         // Flushing may have read the answer.
         if (PQisBusy(connection()) == 0) return;
         pollfd socket{PQsocket(connection()), static_cast<short>(unsent == 0 ? POLLIN : POLLIN | POLLOUT), 0};
-        if (poll(&socket, 1, static_cast<int>(silence_allowed / 1ms)) == 0)
+        if (poll(&socket, 1, static_cast<int>(silence_allowed_ / 1ms)) == 0)
             lose("the server does not answer");
         check(PQconsumeInput(connection()));
     }
@@ -305,6 +308,7 @@ private:
     std::size_t awaited_handlers_ = 0;  // likewise
     bool lost_ = false;
     bool refused_ = false;  // the server itself reported the latest error, and lives on
+    Duration silence_allowed_ = usual_silence;
     Instant clock_ = 0;
     Clock::time_point clock_read_at_ = Clock::time_point::min();
 };

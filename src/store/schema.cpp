@@ -51,7 +51,23 @@ constexpr std::array migrations = {
     R"(CREATE TABLE stopbank_members (
         fleet TEXT NOT NULL, member BIGINT NOT NULL, beat BIGINT NOT NULL, report TEXT NOT NULL,
         entry TEXT NOT NULL DEFAULT '', PRIMARY KEY (fleet, member)) {churned})",
+
+    // What finds a key again once its request has another route. Older records have no host.
+    "ALTER TABLE stopbank_keys ADD COLUMN host BYTEA",
+    "CREATE UNIQUE INDEX stopbank_keys_by_request ON stopbank_keys (name, payload, host)",
+
+    // The same for a job. Older ones have none of these.
+    "ALTER TABLE stopbank_jobs ADD COLUMN host BYTEA",
+    "ALTER TABLE stopbank_jobs ADD COLUMN upstream TEXT",
+    "ALTER TABLE stopbank_jobs ADD COLUMN authenticated BIGINT",
+    // The routes whose jobs each process delivers.
+    "CREATE TABLE stopbank_lines (process BIGINT NOT NULL, route TEXT NOT NULL, PRIMARY KEY (process, "
+    "route))",
+    "CREATE INDEX stopbank_lines_by_route ON stopbank_lines (route)",
 };
+
+// Building an index over a day of records.
+constexpr Duration longest_migration = std::chrono::minutes(30);
 
 }  // namespace
 
@@ -67,6 +83,7 @@ void migrate(Database& database) {
         database.fail(
             fmt::format("a newer Stopbank wrote it (schema {}; this one knows {})", version, known));
     }
+    if (version < known) database.allow_silence(longest_migration);
     for (std::int64_t next = version; next < known; ++next) database.send(migrations.at(next));
     if (version < known) database.send("UPDATE stopbank_schema SET version = $1", {known});
     database.commit();

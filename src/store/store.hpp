@@ -67,6 +67,15 @@ public:
     template <class Result, class Work, class Done>
     std::weak_ptr<Task> submit(net::Loop& loop, const Terms& terms, Work work, Done done);
 
+    // The same, for work that insists and has no result.
+    template <class Work, class Done>
+    void insist(net::Loop& loop, std::size_t bytes, Work work, Done done) {
+        submit<bool>(
+            loop, {.bytes = bytes, .insists = true},
+            [to_do = std::move(work)](Transaction& transaction, bool /*result*/) { to_do(transaction); },
+            [then = std::move(done)](Commit /*commit*/, bool /*result*/) { then(); });
+    }
+
     // Waits for the commit, though not for long. Throws Error. Not for workers.
     void perform(std::function<void(Transaction&)> work);
 

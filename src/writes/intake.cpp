@@ -79,6 +79,10 @@ void Intake::on_end(const http::Fields& trailers) {
     on_request();
 }
 
+void Intake::on_time() {
+    refuse(Refusal::store_unavailable, "the store did not answer in time");
+}
+
 Duration Intake::patience() const {
     const Duration deadline = settings_of(record_).policy.deadline;
     return std::min(deadline, http::stated_timeout(head().fields).value_or(deadline));

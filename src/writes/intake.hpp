@@ -43,8 +43,8 @@ protected:
     // The request's head is in. Goes on to `gather`, or refuses.
     virtual void screen(const gateway::Leg& leg) = 0;
     virtual void on_request() = 0;
-    // The time set with `timer_` after the request has come.
-    virtual void on_time() = 0;
+    // The time set with `timer_` after the request has come. Refuses, as the store is too slow.
+    virtual void on_time();
     void gather();
 
     // Until the caller's deadline, after which `on_time` is called. `done` is called in any case.

@@ -46,13 +46,18 @@ void KeyedWrite::on_request() {
 
 void KeyedWrite::on_finding(Commit commit, const store::KeyFinding& finding) {
     retaken_ = finding.kind == Kind::retaken;
+    if (retaken_) {
+        keying_.key->slot = finding.slot;
+        keying_.key->owner = finding.owner;
+    }
     const bool claimed = commit != Commit::failed && (retaken_ || finding.kind == Kind::taken);
     if (claimed && commit == Commit::done && exchange_ != nullptr) return forward();
     if (claimed) end_unexecuted();
     if (exchange_ == nullptr) return;
     if (commit != Commit::done) return refuse(Refusal::store_unavailable);
     const bool would_go = finding.kind == Kind::free || (finding.kind == Kind::unknown && deduplicated_);
-    barred_&& would_go ? exchange_->refuse(*barred_) : answer_repeat(finding);
+    if (barred_ && would_go) return exchange_->refuse(*barred_);
+    answer_repeat(finding);
 }
 
 void KeyedWrite::forward() {
@@ -67,7 +72,7 @@ void KeyedWrite::forward() {
 void KeyedWrite::on_time() {
     if (exchange_ == nullptr) return release_answer();
     if (caller_ == nullptr) return Intake::on_broken(http::Breakage::gone);
-    refuse(Refusal::store_unavailable, "the store did not answer in time");
+    Intake::on_time();
 }
 
 void KeyedWrite::send_head(const http::Head& head) {
@@ -145,15 +150,13 @@ void KeyedWrite::end_with(const http::Head& head, const gateway::KeptReply& rest
 
 void KeyedWrite::end(KeyEnd how, std::string reply) {
     stage_ = Stage::ended;
-    const store::Terms terms{.bytes = reply.size(), .insists = true};
-    means_.store.submit<std::monostate>(
-        shop_.loop, terms,
-        [this, how, packed = std::move(reply)](store::Transaction& work, std::monostate& /*nothing*/) {
+    const std::size_t bytes = reply.size();
+    means_.store.insist(
+        shop_.loop, bytes,
+        [this, how, packed = std::move(reply)](store::Transaction& work) {
             end_key(work, *keying_.key, claim_, how, packed);
         },
-        [this, self = shared_from_this()](Commit /*commit*/, std::monostate& /*nothing*/) {
-            release_answer();
-        });
+        [this, self = shared_from_this()] { release_answer(); });
 }
 
 }  // namespace stopbank::writes

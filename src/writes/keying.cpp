@@ -31,7 +31,7 @@ Keying refused(Refusal reason, std::string detail) {
 }
 
 // With no word on whose requests these are, the usual credentials keep one caller from another's job.
-std::optional<std::string> owner_in(const http::Head& head, const config::Route& route) {
+std::optional<std::string> owner_of(const http::Head& head, const config::Route& route) {
     if (route.idempotency) return credentials_in(head, route.idempotency->per);
     if (!route.jobs->per.empty()) return credentials_in(head, route.jobs->per);
     return fmt::format("{}\n{}", head.fields.combined("Authorization").value_or(""),
@@ -63,6 +63,12 @@ std::optional<std::string> credentials_in(const http::Head& head, std::span<cons
     return fmt::to_string(fmt::join(lines, "\n"));
 }
 
+std::string host_name_of(const http::Head& head) {
+    std::string host(http::host_of(head.authority));
+    std::ranges::transform(host, host.begin(), http::lower);
+    return host;
+}
+
 std::string summary_of(const http::Head& head) {
     return fmt::format("{} {}", head.method, head.path()).substr(0, longest_summary);
 }
@@ -82,7 +88,7 @@ Keying keying_of(const gateway::Registrar::Arrival& arrival) {
     auto name = parse_key(*written);
     if (!name)
         return refused(Refusal::bad_request, "an Idempotency-Key is 1 to 255 printable ASCII characters");
-    const auto credentials = owner_in(head, route);
+    auto credentials = owner_of(head, route);
     if (!credentials) {
         return refused(
             Refusal::key_required,
@@ -90,17 +96,21 @@ Keying keying_of(const gateway::Registrar::Arrival& arrival) {
                         fmt::join(route.idempotency ? route.idempotency->per : route.jobs->per, " and ")));
     }
 
-    std::string host(http::host_of(head.authority));
-    std::ranges::transform(host, host.begin(), http::lower);
     // An address is no identity: a caller that tries again may have a new one.
     const std::string_view tenant =
         arrival.record.tenant == arrival.record.client ? "" : arrival.record.tenant;
     store::Key key{.slot = digest({route.policy.name, *name}),
-                   .route = route.policy.name,
                    .name = std::move(*name),
+                   .host = host_name_of(head),
+                   .route = route.policy.name,
                    .summary = summary_of(head),
                    .keep = route.idempotency ? route.idempotency->keep : route.jobs->keep};
-    key.owner = digest({key.slot, host, tenant, certificate_of(arrival.provenance, head), *credentials});
+    key.owner_in = [host = key.host, tenant = std::string(tenant), credentials = std::move(*credentials),
+                    certificate =
+                        std::string(certificate_of(arrival.provenance, head))](std::string_view slot) {
+        return digest({slot, host, tenant, certificate, credentials});
+    };
+    key.owner = key.owner_in(key.slot);
     return {.key = std::move(key)};
 }
 

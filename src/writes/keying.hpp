@@ -16,6 +16,9 @@ std::optional<std::string> parse_key(std::string_view written);
 // The values of the fields that say whose request it is. Absent if one is missing or empty.
 std::optional<std::string> credentials_in(const http::Head& head, std::span<const std::string> fields);
 
+// In lower case, without its port.
+std::string host_name_of(const http::Head& head);
+
 // What operators are shown of a request. A query may hold secrets.
 std::string summary_of(const http::Head& head);
 

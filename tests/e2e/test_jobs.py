@@ -193,6 +193,42 @@ def test_a_wait_beyond_the_objective_is_refused(queue):
     eventually(lambda: submit(gateway).status == 202)
 
 
+def test_one_tenants_flood_gets_no_other_refused(queue):
+    gateway, _ = queue(slow(0.05), service=ONE_AT_A_TIME, start_within="2s",
+                       top={"tenant": {"header": "X-Tenant"}})
+    flood = {"X-Tenant": "flood"}
+    for _ in range(80):
+        submit(gateway, **flood)
+    for tenant in "abc":
+        eventually(lambda: submit(gateway, **flood).outcome == "503 backlog_full")
+        accepted(gateway, **{"X-Tenant": tenant})
+
+
+def test_large_jobs_behind_small_ones_are_not_all_taken_into_memory(queue, launch):
+    gate = Gate()
+    gateway, ledger = queue(gate, route={"max_body": "20MiB"})
+    ledger.stop()
+    for body in ["small"] + ["x" * 17_000_000] * 3:
+        accepted(gateway, body)
+    gateway.kill()
+    ledger.start()
+    gateway = launch(gateway.config)
+    ledger.wait_for(3)
+    holds_for(0.5, lambda: ledger.count == 3)
+    gate.open()
+    ledger.wait_for(4)
+
+
+def test_the_access_log_does_not_give_a_job_away(queue, tmp_path):
+    log = tmp_path / "access.log"
+    gateway, _ = queue(top={"access_log": str(log)})
+    url = accepted(gateway)
+    for path in (url, url + "/result", "/" + url):
+        gateway.get(path)
+    eventually(lambda: log.read_text().count("\n") == 4)
+    assert log.read_text().count(url[:-32] + "...") == 3 and url[-32:-24] not in log.read_text()
+
+
 def test_tenants_take_turns_and_urgent_jobs_go_first_within_one(queue):
     gateway, ledger = queue(concurrency=1, route={"when_flag": {"paused": "refuse"}},
                             top={"tenant": {"header": "X-Tenant"}, "flags": {"paused": False}})

@@ -16,34 +16,109 @@ namespace {
 using namespace std::chrono_literals;
 using enum store::JobState;
 
-// A backlog in front of a service, surveyed ten times a second.
+// A backlog in front of a service that takes tenants in turn, surveyed ten times a second.
 struct Queue {
-    // Returns how many were refused.
-    int run(Duration time, int arriving, int capacity) {
+    struct Tenant {
+        int arriving = 0;
         int refused = 0;
+        std::deque<TimePoint> waiting;
+    };
+
+    // Returns how many of the first tenant's were refused.
+    int run(Duration time, int arriving, int capacity) {
+        Tenant& first = tenants[""];
+        first.arriving = arriving;
+        first.refused = 0;
         for (const TimePoint end = now + time; now < end; now += 100ms) {
-            for (int job = 0; job < arriving / 10; ++job) {
-                backlog.admit(1, settings, now) ? void(++refused) : waiting.push_back(now);
+            for (auto& [name, tenant] : tenants) {
+                for (int job = 0; job < tenant.arriving / 10; ++job)
+                    backlog.admit(1, {name}, settings, now) ? void(++tenant.refused)
+                                                            : tenant.waiting.push_back(now);
             }
-            for (int job = 0; job < capacity / 10 && !waiting.empty(); ++job, ++completed) {
-                longest_wait = std::max(longest_wait, now - waiting.front());
-                waiting.pop_front();
-            }
-            backlog.begin_survey();
-            backlog.end_survey({.tally = {.waiting = std::ssize(waiting), .completed = completed},
-                                .oldest = waiting.empty() ? 0s : now - waiting.front()},
-                               now);
+            for (int job = 0; job < capacity / 10; ++job) serve_one();
+            survey();
         }
-        return refused;
+        return first.refused;
+    }
+
+    void serve_one() {
+        for (std::size_t tried = 0; tried < tenants.size(); ++tried) {
+            auto& [name, tenant] = *std::next(tenants.begin(), ++turn % std::ssize(tenants));
+            if (tenant.waiting.empty()) continue;
+            longest_wait = std::max(longest_wait, now - tenant.waiting.front());
+            tenant.waiting.pop_front();
+            ++completed;
+            return backlog.note_attempt(name);
+        }
+    }
+
+    void survey() {
+        store::RouteSurvey survey{.tally = {.completed = completed}, .oldest = 0s};
+        if (backlog.begin_survey(now)) survey.census.emplace();
+        for (const auto& [name, tenant] : tenants) {
+            if (tenant.waiting.empty()) continue;
+            survey.tally.waiting += std::ssize(tenant.waiting);
+            survey.oldest = std::max(*survey.oldest, now - tenant.waiting.front());
+            if (survey.census) survey.census->emplace(name, tenant.waiting.size());
+        }
+        backlog.end_survey(survey, now);
     }
 
     config::Jobs settings{.start_within = 2s};
     Backlog backlog;
     TimePoint now{1h};
-    std::deque<TimePoint> waiting;
+    std::map<std::string, Tenant> tenants;
+    std::int64_t turn = 0;
     std::int64_t completed = 0;
     Duration longest_wait{};
 };
+
+TEST(Backlog, AFloodGetsOnlyItsOwnTenantRefused) {
+    for (const int others : {1, 10, 40}) {
+        Queue queue;
+        for (int other = 0; other < others; ++other)
+            queue.tenants[std::to_string(other)].arriving = others == 1 ? 300 : 10;
+        queue.run(5s, 0, 800);
+        EXPECT_GT(queue.run(30s, 5000, 800), 0);
+        for (const auto& [name, tenant] : queue.tenants)
+            EXPECT_TRUE(name.empty() || tenant.refused == 0) << name;
+        queue.longest_wait = {};
+        queue.run(30s, 0, 800);
+        EXPECT_LE(queue.longest_wait, 2s) << others;
+    }
+}
+
+TEST(Backlog, ASecondFloodGetsItsHalf) {
+    Queue queue;
+    queue.run(10s, 2000, 800);
+    queue.tenants["late"].arriving = 2000;
+    queue.run(10s, 2000, 800);
+    queue.tenants["late"].refused = 0;
+    queue.longest_wait = {};
+    EXPECT_NEAR(queue.run(10s, 2000, 800), 16'000, 400);
+    EXPECT_NEAR(queue.tenants["late"].refused, 16'000, 400);
+    EXPECT_LE(queue.longest_wait, 2s);
+}
+
+TEST(Backlog, ABurstMayUseWhatQuietTenantsLeave) {
+    Queue queue;
+    queue.run(5s, 1200, 800);
+    for (int other = 0; other < 10; ++other) queue.tenants[std::to_string(other)].arriving = 10;
+    queue.run(10s, 0, 800);
+    EXPECT_EQ(queue.run(100ms, 10'000, 800), 0);
+}
+
+TEST(Shares, ACrowdOfSingleJobsIsAWaitToo) {
+    Shares shares;
+    for (int tenant = 0; tenant < 500; ++tenant) shares.on_admitted({std::to_string(tenant)});
+    EXPECT_EQ(shares.wait({"new"}, {.capacity = 100}), 5);
+    for (int tenant = 0; tenant < 2 * Shares::most_tenants; ++tenant)
+        shares.on_admitted({std::to_string(tenant)});
+    EXPECT_FALSE(shares.wait({"new"}, {.capacity = 100}));
+    shares.begin_census();
+    shares.end_census({});
+    EXPECT_EQ(shares.wait({"new"}, {.capacity = 100}), 0);
+}
 
 TEST(Backlog, RefusesOnlyTheExcessAndStartsTheRestInTime) {
     Queue queue;
