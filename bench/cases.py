@@ -76,7 +76,6 @@ CASES = (
     Case("many", f"{MOST_CONNECTIONS:,} connections, all busy", Workload(connections=MOST_CONNECTIONS)),
     Case("connect", "a new connection for each request", RECONNECTING),
     Case("handshake", "the same with a full TLS handshake", RECONNECTING, TLS, ab),
-    Case("resume", "the same with a resumed TLS session", RECONNECTING, TLS),
     Case("workers", "two workers, which share the cores with the load", Workload(workers=2)),
     with_feature("log", "an access log in a file", Workload(), {"top": "access_log: access.log"},
                  {"keys": "access_log access.log combined buffer=64k flush=100ms;"},

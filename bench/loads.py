@@ -49,7 +49,6 @@ def number_in(output: str, pattern: str) -> int:
 
 
 def wrk(site: Site, seconds: int) -> Counts:
-    """Over TLS, it resumes its session when it connects again."""
     workload = site.workload
     script = REPORT + "".join(f"wrk.headers[{json.dumps(name)}] = {json.dumps(value)}\n"
                               for name, value in workload.fields)

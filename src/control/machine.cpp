@@ -1,6 +1,8 @@
 #include "control/machine.hpp"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -9,6 +11,17 @@
 #include "net/descriptor.hpp"
 
 namespace stopbank::control {
+namespace {
+
+// Once there are threads, each doubling of the kernel's table stops a worker for some tens of milliseconds,
+// just when connections are pouring in. Using a high number makes it grow now, at 8 bytes a descriptor.
+void grow_descriptor_table(std::uint64_t allowed) {
+    constexpr std::uint64_t most = 1U << 17U;
+    const net::Descriptor any(eventfd(0, EFD_CLOEXEC));
+    const net::Descriptor high(fcntl(any.get(), F_DUPFD_CLOEXEC, std::min(allowed, most) - 1));
+}
+
+}  // namespace
 
 std::size_t usable_cores() {
     cpu_set_t allowed{};
@@ -25,7 +38,9 @@ std::uint64_t raise_descriptor_limit() {
     rlimit limit{};
     net::checked(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
     const rlimit raised{limit.rlim_max, limit.rlim_max};
-    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+    const std::uint64_t allowed = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+    grow_descriptor_table(allowed);
+    return allowed;
 }
 
 }  // namespace stopbank::control

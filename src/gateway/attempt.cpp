@@ -150,6 +150,14 @@ void Attempt::on_body(std::string_view bytes) {
     if (copy_) copy_->body += bytes;
 }
 
+bool Attempt::passes_pipe_on() const {
+    return exchange_ != nullptr && exchange_->passes_reply_pipe_on();
+}
+
+void Attempt::on_piped(net::Pipe& body) {
+    exchange_->on_reply_piped(*this, body);
+}
+
 void Attempt::on_end(const http::Fields& trailers) {
     if (copy_) copy_->complete(trailers);
     // gRPC-Web puts its status in the body, where it is not looked for.

@@ -37,6 +37,8 @@ public:
     [[nodiscard]] bool congested() const { return stream_->congested(); }
     void send_head(const http::Head& head);
     void send_body(std::string_view bytes) { stream_->send_body(bytes); }
+    [[nodiscard]] bool takes_pipe() const { return sent_ && stream_->takes_pipe(); }
+    void send_piped(net::Pipe& body) { stream_->send_piped(body); }
     void send_end(const http::Fields& trailers);
     void set_paused(bool paused) { stream_->set_paused(paused); }
     void hold(Permit permit) { permit_ = std::move(permit); }
@@ -51,6 +53,8 @@ public:
 private:
     void on_head(http::Head& head) override;
     void on_body(std::string_view bytes) override;
+    [[nodiscard]] bool passes_pipe_on() const override;
+    void on_piped(net::Pipe& body) override;
     void on_end(const http::Fields& trailers) override;
     void on_fault(const http::Fault& fault) override;
     void on_broken(http::Breakage breakage) override;

@@ -130,8 +130,7 @@ void AuthCheck::on_overdue() {
 void AuthCheck::on_end(const http::Fields& trailers) {
     if (listener_ == nullptr) return;
     if (!asking_) return listener_->on_end(without_claims(trailers));
-    early_trailers_ = std::make_unique<http::OwnedHead>();
-    early_trailers_->assign({.fields = without_claims(trailers)});
+    early_trailers_ = http::copy_of(without_claims(trailers));
 }
 
 void AuthCheck::on_over() {

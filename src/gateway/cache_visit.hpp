@@ -23,6 +23,7 @@ public:
     void on_head(const http::Head& reply, TimePoint now);
     void on_body(std::string_view bytes);
     void on_end();
+    [[nodiscard]] bool recording() const { return recording_ != nullptr; }
     [[nodiscard]] std::size_t held_bytes() const { return recording_ ? recording_->body.capacity() : 0; }
 
 private:

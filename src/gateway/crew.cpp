@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gateway/bounded_count.hpp"
 #include "gateway/worker.hpp"
 
 namespace stopbank::gateway {
@@ -65,11 +66,7 @@ std::size_t Crew::idle_connections_per_worker() const {
 }
 
 bool Crew::reserve_connection() {
-    std::uint32_t count = connections_;
-    do {
-        if (count >= max_connections_) return false;
-    } while (!connections_.compare_exchange_weak(count, count + 1));
-    return true;
+    return add_within(connections_, 1, max_connections_);
 }
 
 Duration Crew::lag() const {

@@ -54,6 +54,8 @@ public:
     void on_interim(const http::Head& head);
     void on_reply(Attempt& attempt, http::Head& head, const Reply& reply);
     void on_reply_body(Attempt& attempt, std::string_view bytes);
+    [[nodiscard]] bool passes_reply_pipe_on() const;
+    void on_reply_piped(Attempt& attempt, net::Pipe& body);
     void on_verdict(const Reply& reply) { verdict_ = reply.status; }
     void on_reply_end(Attempt& attempt, const http::Fields& trailers);
     void on_failure(Attempt& attempt, Failure failure);
@@ -77,6 +79,9 @@ private:
     bool hand_over(const Leg& leg);
     void adopt(Escort& escort);
     void on_body(std::string_view bytes) override;
+    [[nodiscard]] Attempt* sole_attempt() const;
+    [[nodiscard]] bool passes_pipe_on() const override;
+    void on_piped(net::Pipe& body) override;
     void on_end(const http::Fields& trailers) override;
     void on_fault(const http::Fault& fault) override;
     void on_broken(http::Breakage breakage) override;
@@ -101,6 +106,7 @@ private:
 
     // The answer.
     void relay(Attempt& attempt);
+    void pace_reply(Attempt& attempt);
     void on_writable() override;
     bool fall_back();
     void mark_retried(http::Head& head) const;

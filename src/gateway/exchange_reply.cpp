@@ -52,6 +52,20 @@ void Exchange::on_reply_body(Attempt& attempt, std::string_view bytes) {
     record_.body_bytes += bytes.size();
     if (cache_) cache_->on_body(bytes);
     caller_->send_body(bytes);
+    pace_reply(attempt);
+}
+
+bool Exchange::passes_reply_pipe_on() const {
+    return !(cache_ && cache_->recording()) && caller_->takes_pipe();
+}
+
+void Exchange::on_reply_piped(Attempt& attempt, net::Pipe& body) {
+    record_.body_bytes += body.size();
+    caller_->send_piped(body);
+    pace_reply(attempt);
+}
+
+void Exchange::pace_reply(Attempt& attempt) {
     if (caller_->congested()) attempt.set_paused(true);
     wait();
 }

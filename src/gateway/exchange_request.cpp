@@ -192,6 +192,22 @@ void Exchange::on_body(std::string_view bytes) {
     wait();
 }
 
+Attempt* Exchange::sole_attempt() const {
+    const auto [first, second] = attempts_;
+    return first == nullptr ? second : second == nullptr ? first : nullptr;
+}
+
+// The body has a stated length, which has been checked.
+bool Exchange::passes_pipe_on() const {
+    return !resendable_ && sole_attempt() != nullptr && sole_attempt()->takes_pipe();
+}
+
+void Exchange::on_piped(net::Pipe& body) {
+    received_bytes_ += body.size();
+    sole_attempt()->send_piped(body);
+    wait();
+}
+
 void Exchange::keep_for_resending(std::string_view bytes) {
     if (!resendable_) return;
     if (phase_ == Phase::gathering) {
@@ -207,10 +223,7 @@ void Exchange::keep_for_resending(std::string_view bytes) {
 
 void Exchange::on_end(const http::Fields& trailers) {
     request_ended_ = true;
-    if (!trailers.empty()) {
-        trailers_ = std::make_unique<http::OwnedHead>();
-        trailers_->assign({.fields = trailers});
-    }
+    if (!trailers.empty()) trailers_ = http::copy_of(trailers);
     for (Attempt* attempt : attempts_) {
         if (attempt != nullptr) attempt->send_end(trailers);
     }

@@ -5,6 +5,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "gateway/bounded_count.hpp"
+
 namespace stopbank::gateway {
 namespace {
 
@@ -29,10 +31,7 @@ int move_block(Call call, int file, SpillFile::Block block, std::string& bytes) 
 std::optional<SpillFile::Block> SpillFile::reserve(const Generation& generation) {
     const config::Limits& limits = generation.config().limits;
     const std::shared_ptr<SpillCounts>& counts = generation.spill_counts();
-    std::uint64_t held = counts->bytes;
-    do {
-        if (held + block_bytes > limits.max_buffered_bytes) return std::nullopt;
-    } while (!counts->bytes.compare_exchange_weak(held, held + block_bytes));
+    if (!add_within(counts->bytes, block_bytes, limits.max_buffered_bytes)) return std::nullopt;
 
     if (!thread_.joinable()) {
         counts_ = counts;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "gateway/bounded_count.hpp"
+
 namespace stopbank::gateway {
 
 // How many WebSockets and long streams an upstream has open, on all workers.
@@ -17,11 +19,7 @@ using StreamSeat = std::unique_ptr<StreamCount, LeaveSeat>;
 
 // Empty when all are taken.
 inline StreamSeat take_seat(StreamCount& count, std::uint32_t seats) {
-    std::uint32_t taken = count;
-    do {
-        if (taken >= seats) return nullptr;
-    } while (!count.compare_exchange_weak(taken, taken + 1));
-    return StreamSeat(&count);
+    return StreamSeat(add_within(count, 1, seats) ? &count : nullptr);
 }
 
 }  // namespace stopbank::gateway

@@ -86,6 +86,15 @@ std::size_t Http1ClientConnection::take_part(std::string_view data) {
     return data.size();
 }
 
+std::size_t Http1ClientConnection::room_for_piped() const {
+    return listener_ != nullptr && listener_->passes_pipe_on() ? parser_.skippable() : 0;
+}
+
+void Http1ClientConnection::on_piped(net::Pipe& body) {
+    parser_.skip(body.size());
+    listener_->on_piped(body);
+}
+
 void Http1ClientConnection::open_tunnel(Head& head) {
     if (!asked_for_tunnel_) return close()->on_fault({.text = "the server switched protocols unasked"});
     tunnel_ = head.has_body = true;

@@ -26,12 +26,16 @@ public:
 private:
     void send_head(const Head& head) override;
     void send_body(std::string_view bytes) override { writer_.body(bytes); }
+    [[nodiscard]] bool takes_pipe() const override { return writer_.takes_pipe(); }
+    void send_piped(net::Pipe& body) override { writer_.body(body); }
     void send_end(const Fields& trailers) override;
     void reset() override { close(); }
     [[nodiscard]] bool congested() const override { return socket_.congested(); }
     void set_paused(bool paused) override;
 
     std::size_t on_data(std::string_view data) override;
+    [[nodiscard]] std::size_t room_for_piped() const override;
+    void on_piped(net::Pipe& body) override;
     void on_end_of_input(int error) override;
     void on_writable() override;
 

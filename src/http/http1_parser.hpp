@@ -38,6 +38,14 @@ public:
     // Reads the next part. Input that is not used must be passed again. Views point into `input`.
     Result parse(std::string_view input, std::size_t max_head_bytes, Head& out);
 
+    // How much of a body of stated length may pass unseen, and be reported to `skip`. Its last part may not,
+    // so that every message ends in `parse`.
+    [[nodiscard]] std::uint64_t skippable() const {
+        constexpr std::uint64_t last_part = 16U << 10U;
+        return next_ == Next::body && left_ > last_part ? left_ - last_part : 0;
+    }
+    void skip(std::size_t count) { left_ -= count; }
+
     [[nodiscard]] bool ends_at_close() const { return next_ == Next::all_until_close; }
     [[nodiscard]] const Persistence& persistence() const { return persistence_; }
 

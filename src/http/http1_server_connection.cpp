@@ -95,6 +95,16 @@ std::size_t Http1ServerConnection::take_part(std::string_view data) {
     return part.used;
 }
 
+std::size_t Http1ServerConnection::room_for_piped() const {
+    return listener_ != nullptr && listener_->passes_pipe_on() ? parser_.skippable() : 0;
+}
+
+void Http1ServerConnection::on_piped(net::Pipe& body) {
+    parser_.skip(body.size());
+    body_left_ -= body.size();
+    listener_->on_piped(body);
+}
+
 void Http1ServerConnection::begin_request(const Head& head) {
     state_ = State::serving;
     timer_.cancel();
@@ -171,6 +181,11 @@ void Http1ServerConnection::send_head(const Head& head) {
 void Http1ServerConnection::send_body(std::string_view bytes) {
     written_at_ = server_.loop_.now();
     writer_.body(bytes);
+}
+
+void Http1ServerConnection::send_piped(net::Pipe& body) {
+    written_at_ = server_.loop_.now();
+    writer_.body(body);
 }
 
 void Http1ServerConnection::send_end(const Fields& trailers) {

@@ -40,12 +40,16 @@ private:
     [[nodiscard]] const Caller& caller() const override { return caller_; }
     void send_head(const Head& head) override;
     void send_body(std::string_view bytes) override;
+    [[nodiscard]] bool takes_pipe() const override { return writer_.takes_pipe(); }
+    void send_piped(net::Pipe& body) override;
     void send_end(const Fields& trailers) override;
     void reset() override;
     [[nodiscard]] bool congested() const override { return socket_->congested(); }
     void set_paused(bool paused) override;
 
     std::size_t on_data(std::string_view data) override;
+    [[nodiscard]] std::size_t room_for_piped() const override;
+    void on_piped(net::Pipe& body) override;
     void on_end_of_input(int error) override;
     void on_hangup(bool reset) override;
     void on_writable() override;

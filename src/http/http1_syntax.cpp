@@ -22,22 +22,18 @@ std::size_t token_length(std::string_view text) {
     return static_cast<std::size_t>(next - text.data());
 }
 
-// The place of the first control character other than a tab, or else the size. It looks at eight bytes at
-// once.
+// The place of the first control character other than a tab, or else the size. It looks at 16 bytes at once.
 std::size_t first_control(std::string_view text) {
-    constexpr std::uint64_t each = 0x0101'0101'0101'0101;
-    const auto has_byte_below = [](std::uint64_t word, std::uint64_t bound) {
-        return (word - each * bound) & ~word & (each * 0x80);
-    };
+    using Bytes = unsigned char __attribute__((vector_size(16)));
     static_assert(std::endian::native == std::endian::little);
     std::size_t at = 0;
-    for (std::uint64_t word = 0; at + sizeof word <= text.size();) {
-        std::memcpy(&word, text.data() + at, sizeof word);
-        const std::uint64_t found = has_byte_below(word, ' ') | has_byte_below(word ^ (each * 0x7f), 1);
-        at += static_cast<std::size_t>(std::countr_zero(found)) / 8;
-        if (found == 0) continue;
-        if (text[at] != '\t') return at;
-        ++at;
+    for (Bytes bytes{}; at + sizeof bytes <= text.size(); at += sizeof bytes) {
+        std::memcpy(&bytes, text.data() + at, sizeof bytes);
+        const auto [low, high] =
+            std::bit_cast<std::array<std::uint64_t, 2>>(((bytes < ' ') & (bytes != '\t')) | (bytes == 0x7f));
+        if ((low | high) == 0) continue;
+        return at +
+               static_cast<std::size_t>(low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
     }
     const auto is_text = [](unsigned char byte) { return byte == '\t' || (byte >= ' ' && byte != 0x7f); };
     while (at < text.size() && is_text(text[at])) ++at;

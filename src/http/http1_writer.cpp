@@ -89,8 +89,14 @@ void Http1Writer::open_response() {
 void Http1Writer::body(std::string_view bytes) {
     if (bytes.empty() || framing_ == Framing::none || framing_ == Framing::empty) return;
     owed_ -= bytes.size();
+    if (framing_ == Framing::length && owed_ == 0) return socket_.write_last(bytes);
     if (framing_ != Framing::chunked) return socket_.write({bytes});
     socket_.write({Digits(bytes.size(), 16).followed_by("\r\n").view(), bytes, "\r\n"});
+}
+
+void Http1Writer::body(net::Pipe& pipe) {
+    owed_ -= pipe.size();
+    socket_.write(pipe);
 }
 
 void Http1Writer::end(const Fields& trailers) {

@@ -34,6 +34,8 @@ public:
     void open_tunnel() { framing_ = Framing::until_close; }
 
     void body(std::string_view bytes);
+    [[nodiscard]] bool takes_pipe() const { return framing_ == Framing::length && socket_.tls() == nullptr; }
+    void body(net::Pipe& pipe);
     void end(const Fields& trailers);
 
     // Whether less has been written than the stated length, so that the next message would be taken for the

@@ -55,13 +55,6 @@ private:
     Digits length_;
 };
 
-std::unique_ptr<OwnedHead> copy_of(const Fields& trailers) {
-    if (trailers.empty()) return nullptr;
-    auto copy = std::make_unique<OwnedHead>();
-    copy->assign({.fields = trailers});
-    return copy;
-}
-
 }  // namespace
 
 // Tells nghttp2 how much of the body is ready. The session writes those bytes itself, with no copy between.
@@ -136,7 +129,7 @@ void Http2Channel::submit_body(std::string_view bytes) {
 void Http2Channel::submit_end(const Fields& trailers) {
     output_ended_ = true;
     if (!has_output_ || stream_closed_) return;
-    output_trailers_ = copy_of(trailers);
+    if (!trailers.empty()) output_trailers_ = copy_of(trailers);
     wake_output();
 }
 
@@ -165,8 +158,7 @@ void Http2Channel::receive_end(const Fields& trailers) {
     input_ended_ = true;
     if (listener == nullptr) return;
     if (!paused_ && held_input_.empty()) return end_input(trailers);
-    held_trailers_ = std::make_unique<OwnedHead>();
-    held_trailers_->assign({.fields = trailers});
+    held_trailers_ = copy_of(trailers);
 }
 
 void Http2Channel::pause_input(bool paused) {

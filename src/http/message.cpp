@@ -65,7 +65,8 @@ constexpr auto tokens_by_slot = [] {
     return slots;
 }();
 
-constexpr std::size_t usual_head_bytes = 4096;
+// Holds a browser's head, with its cookies.
+constexpr std::size_t usual_head_bytes = 8192;
 
 }  // namespace
 
@@ -144,6 +145,12 @@ void OwnedHead::trim() {
     head_ = Head();
     storage_ = std::vector<char>();
     size_ = 0;
+}
+
+std::unique_ptr<OwnedHead> copy_of(const Fields& trailers) {
+    auto copy = std::make_unique<OwnedHead>();
+    copy->assign({.fields = trailers});
+    return copy;
 }
 
 }  // namespace stopbank::http

@@ -4,6 +4,7 @@
 // what they receive and write their own, so those never cross from one connection to another.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -153,5 +154,8 @@ private:
     std::size_t size_ = 0;
     std::vector<char> storage_;
 };
+
+// A head of these fields alone.
+std::unique_ptr<OwnedHead> copy_of(const Fields& trailers);
 
 }  // namespace stopbank::http

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "http/message.hpp"
+#include "net/pipe.hpp"
 #include "net/tls.hpp"
 #include "stopbank/time.hpp"
 
@@ -39,6 +40,10 @@ public:
         // For a client: each informational head, then the final one. The listener may change it.
         virtual void on_head(Head& /*head*/) {}
         virtual void on_body(std::string_view bytes) = 0;
+        // Whether it would only pass the next part of the body on, to a stream that takes a pipe. If so, that
+        // part may come to `on_piped`, in place of `on_body`.
+        [[nodiscard]] virtual bool passes_pipe_on() const { return false; }
+        virtual void on_piped(net::Pipe& /*body*/) {}
         // Follows every whole message, with or without a body.
         virtual void on_end(const Fields& trailers) = 0;
         // Nothing more can be read. A server may still respond; for a client the stream is over.
@@ -55,6 +60,8 @@ public:
 
     virtual void send_head(const Head& head) = 0;
     virtual void send_body(std::string_view bytes) = 0;
+    [[nodiscard]] virtual bool takes_pipe() const { return false; }
+    virtual void send_piped(net::Pipe& /*body*/) {}
     virtual void send_end(const Fields& trailers) = 0;
     // Gives up, in a way that the peer cannot take for a whole message.
     virtual void reset() = 0;

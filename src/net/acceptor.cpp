@@ -68,16 +68,19 @@ void Acceptor::rest() {
 }
 
 void Acceptor::on_events(std::uint32_t /*events*/) {
-    for (int count = 0; count < accepts_per_turn && accept_one();) ++count;
+    if (accept_one()) accept_up_to(accepts_per_turn);
 }
 
 void Acceptor::accept_backlog() {
-    for (int count = 0; count < backlog && accept_one();) ++count;
+    accept_up_to(backlog);
+}
+
+// Asking first is cheaper than an accept that fails, and no idle connection is closed for nothing.
+void Acceptor::accept_up_to(int most) {
+    for (int count = 0; count < most && has_backlog(*socket_) && accept_one();) ++count;
 }
 
 bool Acceptor::accept_one() {
-    // Asking first is cheaper than an accept that fails, and no idle connection is closed for nothing.
-    if (!has_backlog(*socket_)) return false;
     if (!owner_.make_room()) {
         rest();
         return false;

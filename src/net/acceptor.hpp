@@ -38,6 +38,7 @@ public:
 
 private:
     void on_events(std::uint32_t events) override;
+    void accept_up_to(int most);
     bool accept_one();
     void start();
     void rest();

@@ -18,6 +18,7 @@
 
 #include "net/descriptor.hpp"
 #include "net/lag_meter.hpp"
+#include "net/pipe.hpp"
 #include "stopbank/time.hpp"
 
 namespace stopbank::net {
@@ -88,6 +89,7 @@ public:
     [[nodiscard]] const LagMeter& lag() const { return lag_; }
     // Where sockets read to. Its contents last until the next read.
     [[nodiscard]] std::span<char> scratch() { return scratch_; }
+    [[nodiscard]] Pipe& pipe() { return pipe_; }
 
     // Returns 0 or an error number. Closing a descriptor's last copy ends the watch.
     [[nodiscard]] int watch(int descriptor, std::uint32_t events, Watcher& watcher);
@@ -135,6 +137,7 @@ private:
     boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
     Descriptor epoll_;
     Descriptor waker_;
+    Pipe pipe_;
     WatchedMeter lag_{now_};
     std::vector<std::unique_ptr<Retirable>> retired_;
     std::mutex posted_mutex_;

@@ -17,13 +17,17 @@ namespace {
 
 // From here on, one more system call costs less than a copy.
 constexpr std::size_t gather_limit = std::size_t{32} << 10U;
+// From here on, a copy costs more than it does to send at once rather than with the next few sockets.
+constexpr std::size_t last_gather_limit = std::size_t{8} << 10U;
+// After a read of this size, more of the same is likely, and a pipe is cheaper than two copies.
+constexpr ssize_t bulk_read = ssize_t{32} << 10U;
 constexpr std::size_t max_pieces = 4;
 // So that one fast peer cannot keep the loop from the others.
 constexpr std::uint8_t reads_per_turn = 8;
 
 // The C library's wrappers are cancellation points, which costs two atomic operations a call.
-ssize_t send_bytes(int descriptor, std::string_view bytes) {
-    return syscall(SYS_sendto, descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0);
+ssize_t send_bytes(int descriptor, std::string_view bytes, int flags) {
+    return syscall(SYS_sendto, descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL | flags, nullptr, 0);
 }
 
 ssize_t receive_bytes(int descriptor, std::span<char> space, int flags = 0) {
@@ -97,10 +101,26 @@ void Socket::unblock() {
 }
 
 void Socket::write(std::initializer_list<std::string_view> pieces) {
+    write(pieces, gather_limit);
+}
+
+void Socket::write_last(std::string_view bytes) {
+    write({bytes}, last_gather_limit);
+}
+
+void Socket::write(Pipe& pipe) {
+    if (!blocked_) flush();
+    if (!blocked_) pipe.send_to(descriptor_);
+    pipe.empty_into(output_);
+    // If any was left, this learns why.
+    if (!blocked_) flush();
+}
+
+void Socket::write(std::initializer_list<std::string_view> pieces, std::size_t gather_up_to) {
     Buffer& gathered = output();
     std::size_t total = gathered.size();
     for (const std::string_view piece : pieces) total += piece.size();
-    const bool at_once = total >= gather_limit && !congested() && descriptor_;
+    const bool at_once = total >= gather_up_to && !congested() && descriptor_;
     if (at_once && !tls_) return write_through(pieces, total);
     for (const std::string_view piece : pieces) gathered.append(piece);
     if (at_once) flush();
@@ -130,7 +150,9 @@ void Socket::flush() {
         if (finishing_) tls_->say_goodbye(output_);
     }
     if (!output_.empty()) {
-        output_.consume(sent_by(send_bytes(descriptor_.get(), output_.view()), output_.size()));
+        // The end of the stream can go in the same packet.
+        const int flags = finishing_ ? MSG_MORE : 0;
+        output_.consume(sent_by(send_bytes(descriptor_.get(), output_.view(), flags), output_.size()));
     }
     if (finishing_ && output_.empty() && !std::exchange(shut_down_, true))
         shutdown(descriptor_.get(), SHUT_WR);
@@ -160,7 +182,6 @@ void Socket::resume() {
 
 void Socket::read() {
     if (std::exchange(turn_of_reads_, loop_.turn()) != loop_.turn()) reads_in_turn_ = 0;
-    const std::span<char> space = space_to_receive();
     while (readable_ && !paused_ && !offer_again_ && !input_ended_ && descriptor_) {
         if (tls_ended_) return end_input(tls_->failure() == nullptr ? 0 : EPROTO);
         if (reads_in_turn_ == reads_per_turn || heap::alarmed) {
@@ -168,13 +189,9 @@ void Socket::read() {
             return;
         }
         ++reads_in_turn_;
-        __builtin_prefetch(listener_);
-        const ssize_t count = receive_bytes(descriptor_.get(), space);
+        const ssize_t count = receive();
         if (count > 0) {
-            // After a short read, more input is a new edge. A close that was already announced is not.
-            readable_ = hung_up_ || static_cast<std::size_t>(count) == space.size();
-            const std::string_view received(space.data(), static_cast<std::size_t>(count));
-            tls_ ? decrypt(received) : offer(received);
+            in_bulk_ = count >= bulk_read;
         } else if (count == 0) {
             // The failed write has used up the error that this read would have returned.
             end_input(write_failed_ ? ECONNRESET : 0);
@@ -184,6 +201,24 @@ void Socket::read() {
             end_input(errno);
         }
     }
+}
+
+// Gives the listener what has come, and returns what the system call did.
+ssize_t Socket::receive() {
+    __builtin_prefetch(listener_);
+    if (const std::size_t room = in_bulk_ && !tls_ && input_.empty() ? listener_->room_for_piped() : 0) {
+        const ssize_t count = loop_.pipe().fill_from(descriptor_, room);
+        if (count > 0) listener_->on_piped(loop_.pipe());
+        return count;
+    }
+    const std::span<char> space = space_to_receive();
+    const ssize_t count = receive_bytes(descriptor_.get(), space);
+    if (count <= 0) return count;
+    // After a short read, more input is a new edge. A close that was already announced is not.
+    readable_ = hung_up_ || static_cast<std::size_t>(count) == space.size();
+    const std::string_view received(space.data(), static_cast<std::size_t>(count));
+    tls_ ? decrypt(received) : offer(received);
+    return count;
 }
 
 // With TLS, the rest of the scratch space takes what is decrypted.

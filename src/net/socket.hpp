@@ -4,7 +4,8 @@
 // the loop, so the listener may do anything to the socket from inside one, except destroy it.
 //
 // Small writes are gathered, and sent together soon after the running handler returns. Input is read into the
-// loop's scratch space, and only what the listener leaves unconsumed is kept.
+// loop's scratch space, and only what the listener leaves unconsumed is kept. While input comes in bulk, a
+// listener that need not see it may have it in the loop's pipe instead, to write to another socket.
 
 #include <cstdint>
 #include <initializer_list>
@@ -24,6 +25,9 @@ public:
     public:
         // Returns how much it used. The rest is offered again, with whatever follows it or after `resume`.
         virtual std::size_t on_data(std::string_view data) = 0;
+        // How many of the bytes to come it would write on unread. `on_piped` must then do so.
+        [[nodiscard]] virtual std::size_t room_for_piped() const { return 0; }
+        virtual void on_piped(Pipe& /*pipe*/) {}
         // Everything that the peer sent has been offered. `error` is 0 after an orderly close.
         virtual void on_end_of_input(int error) = 0;
         // The peer has closed or reset, although input may be left to read.
@@ -46,6 +50,10 @@ public:
     [[nodiscard]] const TlsSession* tls() const { return tls_.get(); }
 
     void write(std::initializer_list<std::string_view> pieces);
+    // For bytes that no others will soon follow, so that gathering them saves no system call.
+    void write_last(std::string_view bytes);
+    // Empties the pipe. Only without TLS.
+    void write(Pipe& pipe);
     // For writing in place; what is added is sent like any other write.
     [[nodiscard]] Buffer& output() {
         loop_.soon(*this);
@@ -76,10 +84,12 @@ private:
     void start(Descriptor descriptor);
     void fail(int error);
     void unblock();
+    void write(std::initializer_list<std::string_view> pieces, std::size_t gather_up_to);
     void write_through(std::initializer_list<std::string_view> pieces, std::size_t total);
     void flush();
     std::size_t sent_by(ssize_t result, std::size_t offered);
     void read();
+    ssize_t receive();
     [[nodiscard]] std::span<char> space_to_receive() const;
     void decrypt(std::string_view received);
     void offer(std::string_view data);
@@ -94,6 +104,7 @@ private:
     bool connecting_ = false;
     bool shaking_hands_ = false;
     bool readable_ = false;
+    bool in_bulk_ = false;
     bool paused_ = false;
     bool offer_again_ = false;
     bool hung_up_ = false;

@@ -1,6 +1,7 @@
 """Bodies flow as they come, at the pace of the slower side."""
 
 import contextlib
+import json
 import random
 import time
 
@@ -173,3 +174,49 @@ def test_a_caller_that_leaves_a_stream_frees_the_upstream(upstream, serve):
     client.read_head()
     client.close()
     eventually(lambda: not service.open_connections)
+
+
+def test_large_bodies_that_share_a_worker_stay_whole_and_apart(upstream, serve, tmp_path):
+    """They pass through the worker's one pipe, while others stall, or leave in the middle."""
+    service = upstream(lambda exchange: exchange.reply(body=exchange.request.body[::-1]))
+    log = tmp_path / "access.log"
+    gateway = serve(service, workers=1, access_log=str(log), route={"deadline": "60s"})
+
+    def converse(seed):
+        noise, client, sizes = random.Random(seed), gateway.connect(), []
+        for _ in range(3):
+            body = noise.randbytes(noise.randrange(1 << 20, 8 << 20))
+            client.begin("POST", "/whole", body=body)
+            time.sleep(noise.choice([0, 0.1]))
+            assert client.response().body == body[::-1]
+            sizes.append(len(body))
+        client.begin("POST", "/left", body=body)
+        client.read_head()
+        client.read(len(body) // 2)
+        client.reset()
+        return sizes
+    conversations = [in_background(lambda seed=seed: converse(seed)) for seed in range(4)]
+    sizes = sorted(size for conversation in conversations for size in conversation.result())
+
+    def logged():
+        lines = [json.loads(line) for line in log.read_text().split("\n")[:-1]]
+        return sorted(line["bytes"] for line in lines if line["path"] == "/whole")
+    eventually(lambda: logged() == sizes)
+
+
+def test_a_large_reply_that_is_kept_for_the_fallback_is_kept_whole(upstream, serve):
+    service = upstream(lambda exchange: exchange.reply(body=BLOCK * 4))
+    cache = {"max_age": "1m", "shared": True, "max_reply_bytes": "8MiB"}
+    gateway = serve(service, route={"fallback": {"cache": cache}})
+    assert gateway.get().body == BLOCK * 4
+    service.stop()
+    response = gateway.get()
+    assert (response.outcome, response.body == BLOCK * 4) == ("200 cache", True)
+
+
+def test_a_large_reply_that_ends_early_is_cut_off(upstream, serve):
+    def handle(exchange):
+        exchange.send(f"HTTP/1.1 200 OK\r\nContent-Length: {8 * len(BLOCK)}\r\n\r\n".encode() + BLOCK * 4)
+        exchange.close()
+    with pytest.raises(Closed):
+        serve(upstream(handle)).get()
