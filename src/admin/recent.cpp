@@ -1,6 +1,6 @@
 #include "admin/recent.hpp"
 
-#include <unordered_set>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 namespace stopbank::admin {
 namespace {
@@ -70,7 +70,7 @@ void Recent::read(const gateway::Generation& generation, TimePoint now) {
     const std::vector<Source> sources = sources_in(generation, {});
     for (const Source& source : sources) readings.add(source, read_route(source, second));
     if (tracks_.size() > sources.size())
-        std::erase_if(tracks_, [&](const auto& entry) { return entry.second->seen_at != now; });
+        erase_if(tracks_, [&](const auto& entry) { return entry.second->seen_at != now; });
     for (std::size_t worker = 0; worker < generation.tenant_samplers().size(); ++worker) {
         generation.tenant_samplers().of(worker).move_to(second.tenants);
     }
@@ -120,7 +120,7 @@ std::unordered_map<std::string_view, Activity> Recent::by_upstream(
 }
 
 std::vector<TenantActivity> Recent::top_tenants(std::span<const Source> sources) const {
-    std::unordered_set<const gateway::RouteStats*> wanted;
+    boost::unordered_flat_set<const gateway::RouteStats*> wanted(sources.size());
     for (const Source& source : sources) wanted.insert(source.stats);
     std::unordered_map<std::size_t, TenantActivity> by_hash;
     for (const Second& second : seconds_) {

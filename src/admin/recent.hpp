@@ -10,6 +10,8 @@
 #include <span>
 #include <unordered_map>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "admin/burn.hpp"
 #include "admin/history.hpp"
 #include "gateway/tenant_sampler.hpp"
@@ -65,7 +67,7 @@ private:
     const Activity* read_route(const Source& source, Second& second);
 
     TimePoint read_at_;
-    std::unordered_map<const gateway::RouteStats*, std::shared_ptr<Track>> tracks_;
+    boost::unordered_flat_map<const gateway::RouteStats*, std::shared_ptr<Track>> tracks_;
     std::deque<Second> seconds_;
     History history_;
 };

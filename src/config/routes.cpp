@@ -1,3 +1,4 @@
+#include <deque>
 #include <unordered_map>
 
 #include <fmt/core.h>
@@ -10,7 +11,7 @@
 namespace stopbank::config {
 namespace {
 
-// Each is claimed once for every method. More can go in further routes, or under a wildcard.
+// More can go in further routes, or under a wildcard.
 constexpr std::size_t most_hosts = 1000;
 
 std::string route_path(std::string_view written) {
@@ -43,9 +44,20 @@ std::string default_name(const Route& route) {
     return methods + (route.hosts.empty() ? "" : route.hosts.front()) + route.path;
 }
 
+// As Mapping::read_list does, but that compares each item with every other.
+void read_hosts(const Mapping& mapping, std::vector<std::string>& hosts) {
+    const auto list = mapping.get("host");
+    if (!list) return;
+    std::set<std::string> seen;
+    for (const Value& item : list->some_items(most_hosts)) {
+        const auto host = item.as(parse::host_pattern);
+        if (host && seen.insert(*host).second) hosts.push_back(*host);
+    }
+}
+
 void read_match(const Mapping& mapping, Route& route) {
     mapping.require("path", route.path, route_path, "/accounts");
-    mapping.read_list("host", route.hosts, parse::host_pattern, most_hosts);
+    read_hosts(mapping, route.hosts);
     mapping.read_list("methods", route.methods, method, short_list);
     route.policy.name = default_name(route);
     mapping.read("name", route.policy.name, parse::line);
@@ -132,21 +144,29 @@ public:
     }
 
 private:
+    struct Claim {
+        std::vector<std::string> methods;  // one empty name stands for any
+        std::uint32_t line;
+    };
+
     // The line of a route that already has some of them.
     std::optional<std::uint32_t> claim_requests(const Route& route, std::uint32_t line) {
         const std::vector<std::string> any{""};
-        const std::string path = parse::decoded_segments(route.path);
+        const Claim& claim = claims_.emplace_back(Claim{route.methods.empty() ? any : route.methods, line});
+        auto& by_host = by_path_[parse::decoded_segments(route.path)];
         for (const std::string& host : route.hosts.empty() ? any : route.hosts) {
-            for (const std::string& verb : route.methods.empty() ? any : route.methods) {
-                const auto [first, is_new] =
-                    requests_.emplace(fmt::format("{} {} {}", verb, host, path), line);
-                if (!is_new) return first->second;
+            std::vector<const Claim*>& rivals = by_host[host];
+            for (const Claim* rival : rivals) {
+                if (std::ranges::find_first_of(rival->methods, claim.methods) != rival->methods.end())
+                    return rival->line;
             }
+            rivals.push_back(&claim);
         }
         return std::nullopt;
     }
 
-    std::unordered_map<std::string, std::uint32_t> requests_;
+    std::deque<Claim> claims_;
+    std::unordered_map<std::string, std::map<std::string, std::vector<const Claim*>>> by_path_;
     std::unordered_map<std::string, std::uint32_t> names_;
 };
 
