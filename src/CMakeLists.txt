@@ -16,7 +16,7 @@ find_package(yaml-cpp REQUIRED)
 stopbank_component(config stopbank_net yaml-cpp)
 
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
-stopbank_component(discovery PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
+stopbank_component(discovery stopbank_net PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
 
 pkg_check_modules(databases REQUIRED IMPORTED_TARGET sqlite3 libpq)
 stopbank_component(store stopbank_net PkgConfig::databases)

@@ -27,6 +27,8 @@ public:
     // the thread had been idle. Time lost so is not held against an upstream, and a lag that stands makes the
     // lane refuse calls that it would make late.
     void begin_turn(TimePoint now, Duration waited, bool rested);
+    // Now and then in a turn that begins very many calls: the time by now.
+    void continue_turn(TimePoint now);
     // Whether the thread may itself have lost much of the time since then.
     [[nodiscard]] bool lagged(TimePoint since, TimePoint now) const;
 

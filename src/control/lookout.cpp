@@ -31,7 +31,11 @@ Lookout::Lookout(net::Loop& loop, MemoryAllowance& allowance, gateway::Crew& cre
       cache_(cache),
       timer_(loop, [this] { look(); }),
       counts_(1),
-      closed_(1) {}
+      closed_(1) {
+    // For the registries, which are asked before the gateway serves.
+    allowance_.settle(net::heap::bytes());
+    set_budget();
+}
 
 void Lookout::configure(const config::Limits& limits) {
     max_memory_ = limits.max_memory;

@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include <boost/json/parse.hpp>
+#include <boost/json/parser.hpp>
 #include <boost/json/value.hpp>
 
+#include "discovery/room.hpp"
 #include "discovery/target.hpp"
 
 namespace stopbank::discovery {
@@ -67,15 +68,18 @@ public:
     [[nodiscard]] Json root() const { return Json(&root_); }
 
 private:
-    static boost::json::value parse(std::string_view text) {
+    boost::json::value parse(std::string_view text) {
         boost::json::parse_options options;
         options.allow_invalid_utf8 = true;  // one instance's odd metadata must not cost the whole list
         boost::json::error_code error;
-        auto root = boost::json::parse(text, error, {}, options);
+        boost::json::parser parser(&memory_, options);
+        parser.reset(&memory_);
+        parser.write(text, error);
         if (error) throw BadReply("the reply is not JSON (" + error.message() + ")");
-        return root;
+        return parser.release();
     }
 
+    CheckedMemory memory_;
     boost::json::value root_;
 };
 

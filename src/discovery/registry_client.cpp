@@ -5,6 +5,7 @@
 
 #include "discovery/pacing.hpp"
 #include "discovery/resolver.hpp"
+#include "discovery/room.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -63,6 +64,7 @@ struct RegistryClient::Transfer {
     Lines addresses;
     std::unique_ptr<CURL, Release<curl_easy_cleanup>> handle;
     std::string body;
+    const char* refusal = nullptr;  // why no more of it was taken
 
     // A setting that is refused may be a safeguard, so the request is not sent without it.
     void set(CURLoption option, auto value) {
@@ -79,7 +81,10 @@ struct RegistryClient::Transfer {
 
     static std::size_t receive(const char* data, std::size_t /*one*/, std::size_t size, void* context) {
         auto& transfer = *static_cast<Transfer*>(context);
-        if (transfer.body.size() + size > max_body_bytes) return 0;
+        const std::size_t total = transfer.body.size() + size;
+        if (total > transfer.body.capacity() && !has_room(0, 2 * total)) transfer.refusal = no_room;
+        if (total > max_body_bytes) transfer.refusal = "the reply is larger than 64 MiB";
+        if (transfer.refusal != nullptr) return 0;
         transfer.body.append(data, size);
         // Not from here: libcurl may not be called back into.
         if (transfer.request.on_body) transfer.body_arrived->after({});
@@ -207,7 +212,7 @@ void RegistryClient::stream() {
 void RegistryClient::finish(CURLcode result) {
     body_arrived_.cancel();
     guarded([&](Transfer& transfer) {
-        if (result == CURLE_WRITE_ERROR) throw BadReply("the reply is larger than 64 MiB");
+        if (transfer.refusal != nullptr) throw BadReply(transfer.refusal);
         if (result != CURLE_OK) throw BadReply(curl_easy_strerror(result));
         transfer.request.on_reply(transfer.status(), transfer.body);
         if (transfer_.get() == &transfer) abandon();

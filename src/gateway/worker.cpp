@@ -6,6 +6,12 @@
 #include "gateway/exchange.hpp"
 
 namespace stopbank::gateway {
+namespace {
+
+// A few milliseconds of work at most, for a fraction of a nanosecond a request.
+constexpr std::uint32_t requests_between_clocks = 64;
+
+}  // namespace
 
 class Worker::Door final : private net::Acceptor::Owner {
 public:
@@ -43,6 +49,7 @@ void Worker::run() {
 void Worker::begin_turn() {
     const net::LagMeter& lag = shop_.loop.lag();
     shop_.lane.begin_turn(shop_.loop.now(), lag.waited(), lag.rested());
+    requests_in_turn_ = 0;
     lag_.store(lag.waited(), std::memory_order_relaxed);
 }
 
@@ -88,6 +95,7 @@ void Worker::drain() {
 void Worker::on_request(http::ServerStream& stream, const http::Head& head) {
     // Asked here, so that a reload is in force for the very next request.
     if (generation_->number() != crew_.generation_number()) adopt_generation();
+    if (++requests_in_turn_ % requests_between_clocks == 0) shop_.lane.continue_turn(net::read_clock());
     shop_.exchanges.take().start(stream, head, generation_);
 }
 

@@ -55,6 +55,7 @@ private:
     Workshop shop_;
     http::Server server_;
     std::vector<std::unique_ptr<Door>> doors_;
+    std::uint32_t requests_in_turn_ = 0;
     TimePoint next_relief_;
     std::uint32_t relieved_in_turn_ = 0;
     std::atomic<Duration> lag_{};

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <limits>
@@ -57,6 +58,10 @@ void release(void* block) {
 
 std::int64_t bytes() {
     return total.load(std::memory_order_relaxed);
+}
+
+bool has_room(std::size_t more) {
+    return std::cmp_less(more, alarm_mark - std::max<std::int64_t>(bytes(), 0));
 }
 
 void alarm_above(std::int64_t bytes) {

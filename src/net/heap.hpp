@@ -18,6 +18,8 @@ void release(void* block);
 [[nodiscard]] std::int64_t bytes();
 
 void alarm_above(std::int64_t bytes);
+// Whether so much more would stay below that mark.
+[[nodiscard]] bool has_room(std::size_t more);
 // In this turn of its loop, the thread has grown the heap by a step past that mark. Its sockets read no more
 // until the next, so that the loop's owner can make room first.
 inline constinit thread_local bool alarmed = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace stopbank::policy {
 namespace {
@@ -21,11 +22,20 @@ constexpr double most_shed = 0.95;
 }  // namespace
 
 void Lag::note(TimePoint now, Duration waited, bool rested) {
+    turn_at_ = progress_at_ = now;
+    longest_step_ = {};
     if (rested) witness_ = {};
     if (rested || waited < least_lag) standing_ = {};
     if (waited < least_lag) return;
     remember({now, waited});
     confirm({now, waited});
+}
+
+// One read of a multiplexed connection can begin a thousand calls. What this turn has spent on them, their
+// replies will cost again. Its longest step is left out, as that may have been a stall.
+void Lag::note_progress(TimePoint now) {
+    longest_step_ = std::max(longest_step_, now - std::exchange(progress_at_, now));
+    standing_ = std::max(standing_, 2 * (now - turn_at_ - longest_step_));
 }
 
 void Lag::remember(const Peak& peak) {

@@ -14,8 +14,9 @@ namespace stopbank::policy {
 
 class Lag {
 public:
-    // As Lane::begin_turn.
+    // As Lane::begin_turn and continue_turn.
     void note(TimePoint now, Duration waited, bool rested);
+    void note_progress(TimePoint now);
 
     // Whether the thread may itself have lost much of the time `elapsed`, which began at `since`.
     [[nodiscard]] bool clouds(TimePoint since, Duration elapsed) const {
@@ -38,7 +39,10 @@ private:
 
     TimePoint last_at_ = TimePoint::min();
     Duration standing_{};
-    Peak witness_;  // what the next lag must match, less the time between the two
+    TimePoint turn_at_;
+    TimePoint progress_at_;
+    Duration longest_step_{};  // of this turn
+    Peak witness_;             // what the next lag must match, less the time between the two
     std::vector<Peak> peaks_;
 };
 

@@ -35,6 +35,7 @@ Station& LaneState::visit_another(const RouteState& route) {
 void LaneState::hand_in() {
     for (Station* station : visited_) {
         station->visited = false;
+        station->batch.lagged = lag_.clouds(now_, Duration::zero());
         station->upstream->learn(station->batch, actor(), random_);
     }
     visited_.clear();
@@ -67,6 +68,10 @@ Lane::~Lane() = default;
 
 void Lane::begin_turn(TimePoint now, Duration waited, bool rested) {
     state_->lag().note(now, waited, rested);
+}
+
+void Lane::continue_turn(TimePoint now) {
+    state_->lag().note_progress(now);
 }
 
 bool Lane::lagged(TimePoint since, TimePoint now) const {

@@ -53,9 +53,12 @@ policy::Sample& Permit::report(Finding finding, bool stops_awaiting, TimePoint n
                                 .route = route.id(),
                                 .tenant = static_cast<std::uint32_t>(hold_.tenant),
                                 .end = end_for(finding)};
-    return hold_.lane->visit(route).batch.samples.emplace_back(
-        policy::Sample{attempt, endpoint_.get(), &route.memory().latency, finding, stops_awaiting,
-                       !hold_.streaming && !clouded(now), !hold_.verdict_follows});
+    policy::Batch& batch = hold_.lane->visit(route).batch;
+    const bool late = clouded(now);
+    batch.clouded += late ? 1 : 0;
+    return batch.samples.emplace_back(policy::Sample{attempt, endpoint_.get(), &route.memory().latency,
+                                                     finding, stops_awaiting, !hold_.streaming && !late,
+                                                     !hold_.verdict_follows});
 }
 
 void Permit::stop_awaiting(Finding finding, TimePoint now) {

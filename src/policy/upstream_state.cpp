@@ -28,7 +28,7 @@ void UpstreamState::configure(const UpstreamSettings& settings, Duration clock_o
         limit_.reset();
         gate_.awaiting.set_max(std::nullopt);
     } else if (!limit_) {
-        limit_.emplace(clock_offset);
+        limit_.emplace(clock_offset_ = clock_offset);
     }
     pool_.configure(settings, now);
     publish(now);
@@ -70,14 +70,30 @@ UpstreamStatus UpstreamState::status(TimePoint now) const {
     return status;
 }
 
+bool UpstreamState::advance_limit_clock(Batch& batch, TimePoint now) {
+    const LimitClock::Turn turn{batch.samples.size(), std::exchange(batch.clouded, 0), batch.lagged};
+    if (!limit_) return false;
+    limit_clock_.advance(now, turn);
+    if (limit_clock_.lost(limit_->limit().has_value())) {
+        limit_.emplace(clock_offset_);
+        limit_clock_ = {};
+    }
+    return !turn.tells_nothing();
+}
+
 void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& random) {
     const TimePoint now = actor.now;
     std::unique_lock lock(mutex_);
     retry_budget_.deposit(std::exchange(batch.first_attempts, 0), now);
     const bool crowded = gate_.awaiting.contended() || gate_.held.contended();
+    const bool telling = advance_limit_clock(batch, now);
     for (const Sample& sample : batch.samples) {
         const AttemptSample& attempt = sample.attempt;
-        if (limit_ && sample.stops_awaiting) limit_->record(attempt);
+        if (telling && sample.stops_awaiting) {
+            AttemptSample shifted = attempt;
+            shifted.sent = limit_clock_.of(attempt.sent);
+            limit_->record(shifted);
+        }
         const Duration usual = sample.timed ? sample.usual->at(now).mean : Duration::zero();
         pool_.record(*sample.endpoint, {sample.finding, attempt.sent, attempt.latency, usual, sample.judged},
                      crowded, now, random);
@@ -94,7 +110,7 @@ void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& r
     const UpstreamLoad load{.in_flight = gate_.awaiting.held(),
                             .queued = gate_.queue.count(),
                             .shed = gate_.shed.load(std::memory_order_relaxed)};
-    limit_->update(now, load);
+    if (telling) limit_->update(limit_clock_.of(now), load);
     store_if_changed(gate_.limit_may_leap, limit_->may_leap());
     const std::uint32_t before = gate_.awaiting.ceiling();
     const std::uint32_t after = limit_->limit().value_or(Slots::unlimited);

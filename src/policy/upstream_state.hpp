@@ -14,6 +14,7 @@
 #include "policy/adaptive_limit.hpp"
 #include "policy/admission.hpp"
 #include "policy/endpoint_pool.hpp"
+#include "policy/limit_clock.hpp"
 #include "policy/retry.hpp"
 #include "policy/usual_latency.hpp"
 #include "stopbank/policy.hpp"
@@ -34,6 +35,8 @@ struct Sample {
 struct Batch {
     std::vector<Sample> samples;
     std::uint64_t first_attempts = 0;
+    std::size_t clouded = 0;  // samples that the lane's own lag may explain
+    bool lagged = false;      // in this turn
 };
 
 class UpstreamState final : public Upstream {
@@ -63,6 +66,8 @@ public:
     [[nodiscard]] Gate& gate() { return gate_; }
 
 private:
+    // False if the limit is to hear nothing of this batch.
+    bool advance_limit_clock(Batch& batch, TimePoint now);
     void reload(std::shared_ptr<const Roster>& roster, std::uint64_t& version, TimePoint now);
     void publish(TimePoint now) const;
 
@@ -75,6 +80,8 @@ private:
     alignas(64) mutable std::mutex mutex_;
     mutable EndpointPool pool_;  // a status, too, ends the ejections that have run out
     std::optional<AdaptiveLimit> limit_;
+    LimitClock limit_clock_;
+    Duration clock_offset_{};
     RetryBudget retry_budget_;
 };
 

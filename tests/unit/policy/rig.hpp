@@ -113,6 +113,7 @@ public:
     // Makes calls at even intervals.
     Callers traffic(int count, Duration interval, const Ask& ask = {});
     void run_for(Duration duration);
+    [[nodiscard]] Lane& lane() { return lane_; }
 
     [[nodiscard]] UpstreamStatus status(std::size_t index = 0) const {
         return policy->upstream(index)->status(now);
