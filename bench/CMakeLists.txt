@@ -1,4 +1,4 @@
-stopbank_program(sweep sweep.cpp stopbank_plan fmt::fmt)
+stopbank_program(sweep sweep.cpp stopbank_plan fmt::fmt-header-only)
 
 stopbank_program(fleet_load fleet_load.cpp stopbank_fleet)
 set_target_properties(fleet_load PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -8,9 +8,5 @@ if(STOPBANK_TESTS)
     stopbank_program(guard_bench guard.cpp stopbank::stopbank benchmark::benchmark_main)
 endif()
 
-add_executable(relay relay.cpp)
-stopbank_warnings(relay)
-
-add_executable(paced paced.cpp)
-target_link_libraries(paced PRIVATE stopbank_http)
-stopbank_warnings(paced)
+stopbank_program(relay relay.cpp)
+stopbank_program(paced paced.cpp stopbank_http)

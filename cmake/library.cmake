@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 add_library(stopbank::stopbank ALIAS stopbank_guard)
 set_target_properties(stopbank_guard PROPERTIES EXPORT_NAME stopbank)
 set_target_properties(stopbank_policy PROPERTIES EXPORT_NAME policy)
-target_compile_features(stopbank_policy PUBLIC cxx_std_20)
+target_compile_features(stopbank_policy PUBLIC cxx_std_23)
 
 # They may be linked into a shared library, and must lose no inlining by it.
 foreach(target stopbank_guard stopbank_policy)

@@ -1,6 +1,6 @@
 # cmake -DPROGRAM=stopbank -DVERSION=1.2.3 -DFRAME=stopbank.1.in -DOUTPUT=stopbank.1 -P manual.cmake
 # Fills the frame with the --help of every command, so that the manual page cannot fall behind the program.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 # In CLI11's help, a name is indented by 2 and its meaning by 30, on the next line if the name is long.
 string(REPEAT " " 30 indent)

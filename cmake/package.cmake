@@ -3,7 +3,7 @@
 # Only the package has these, as `cmake --install` must not overwrite an operator's file.
 install(FILES deploy/stopbank.yaml DESTINATION /etc/stopbank COMPONENT debian EXCLUDE_FROM_ALL)
 # The notices of what is compiled into the program.
-foreach(package libcli11-dev libjs-chart.js)
+foreach(package libcli11-dev libfmt-dev libyaml-cpp-dev libjs-chart.js)
     install(FILES /usr/share/doc/${package}/copyright RENAME copyright.${package} TYPE DOC OPTIONAL
             COMPONENT debian EXCLUDE_FROM_ALL)
 endforeach()
@@ -30,7 +30,6 @@ list(TRANSFORM CPACK_DEBIAN_GATEWAY_PACKAGE_CONTROL_EXTRA PREPEND ${PROJECT_SOUR
 
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libstopbank-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
-set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The gateway's policies as a static C++20 library, with a CMake package.")
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS libstdc++-dev)
+set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The gateway's policies as a static C++23 library, with a CMake package.")
 
 include(CPack)

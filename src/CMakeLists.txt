@@ -7,16 +7,16 @@ if(NOT STOPBANK_GATEWAY)
 endif()
 
 find_package(OpenSSL REQUIRED)
-stopbank_component(net fmt::fmt Boost::headers OpenSSL::SSL Threads::Threads)
+stopbank_component(net fmt::fmt-header-only Boost::headers OpenSSL::SSL Threads::Threads)
 
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 stopbank_component(http stopbank_net PkgConfig::nghttp2)
 
-find_package(yaml-cpp REQUIRED)
-stopbank_component(config stopbank_net yaml-cpp)
+find_library(YAML_CPP libyaml-cpp.a REQUIRED)
+stopbank_component(config stopbank_net ${YAML_CPP})
 
 pkg_check_modules(registry_clients REQUIRED IMPORTED_TARGET libcares libcurl)
-stopbank_component(discovery stopbank_net PkgConfig::registry_clients Boost::json fmt::fmt Threads::Threads)
+stopbank_component(discovery stopbank_net PkgConfig::registry_clients Boost::json)
 
 pkg_check_modules(databases REQUIRED IMPORTED_TARGET sqlite3 libpq)
 stopbank_component(store stopbank_net PkgConfig::databases)
@@ -47,3 +47,5 @@ stopbank_component(forecast stopbank_plan stopbank_jobs)
 find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 stopbank_program(stopbank "${cli_sources}" stopbank_control stopbank_demo stopbank_forecast Boost::url CLI11::CLI11)
+# With its C++ libraries inside, the program runs on a server whose own are older than the compiler.
+target_link_options(stopbank PRIVATE $<$<CONFIG:Release>:-static-libstdc++ -static-libgcc>)

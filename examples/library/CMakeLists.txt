@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(prices LANGUAGES CXX)
 
 find_package(stopbank 0.1 REQUIRED)

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace stopbank {
 
@@ -38,7 +39,7 @@ inline constexpr auto refusal_names = std::to_array<std::string_view>(
      "backlog_full", "key_required",      "key_in_progress", "key_reused",        "reply_not_kept"});
 
 constexpr std::string_view name(Refusal refusal) {
-    return refusal_names[static_cast<std::size_t>(refusal)];
+    return refusal_names[std::to_underlying(refusal)];
 }
 
 // What the gateway itself lacked, where that and not the upstream is behind a refusal.

@@ -22,7 +22,7 @@ struct Activity {
 
     [[nodiscard]] std::uint32_t requests() const;
     [[nodiscard]] std::uint32_t of(gateway::Outcome outcome) const {
-        return outcomes[static_cast<std::size_t>(outcome)];
+        return outcomes[std::to_underlying(outcome)];
     }
     // In seconds, of the useful replies, if there were any. `rank` is from 0 to 1.
     [[nodiscard]] std::optional<double> percentile(double rank) const;

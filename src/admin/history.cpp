@@ -1,5 +1,7 @@
 #include "admin/history.hpp"
 
+#include <ranges>
+
 namespace stopbank::admin {
 namespace {
 
@@ -11,8 +13,8 @@ constexpr std::size_t most_series_of_a_kind = 48;
 
 Point Point::of(const Activity& activity, Duration span, TimePoint at, const Load& load) {
     Point point{span, activity.outcomes, activity.refusals, {}, at, load};
-    for (std::size_t index = 0; index < percentile_ranks.size(); ++index) {
-        point.percentiles[index] = activity.percentile(percentile_ranks[index].second);
+    for (auto [percentile, rank] : std::views::zip(point.percentiles, percentile_ranks)) {
+        percentile = activity.percentile(rank.second);
     }
     return point;
 }

@@ -59,7 +59,7 @@ private:
     };
     using Shelf = std::map<std::string, Series>;
 
-    Shelf& shelf(Scope::Kind kind) { return shelves_[static_cast<std::size_t>(kind)]; }
+    Shelf& shelf(Scope::Kind kind) { return shelves_[std::to_underlying(kind)]; }
 
     std::array<Shelf, 3> shelves_{Shelf{{"", {}}}};
 };

@@ -1,5 +1,7 @@
 #include "admin/lately.hpp"
 
+#include <ranges>
+
 #include <cmath>
 
 #include <boost/json/serialize.hpp>
@@ -26,8 +28,8 @@ double per_second(std::uint64_t count, Duration span) {
 json::object rates(std::span<const std::uint32_t> counts, std::span<const std::string_view> names,
                    Duration span) {
     json::object object;
-    for (std::size_t index = 0; index < counts.size(); ++index) {
-        if (counts[index] > 0) object[names[index]] = per_second(counts[index], span);
+    for (const auto [name, count] : std::views::zip(names, counts)) {
+        if (count > 0) object[name] = per_second(count, span);
     }
     return object;
 }
@@ -35,9 +37,8 @@ json::object rates(std::span<const std::uint32_t> counts, std::span<const std::s
 json::object describe(const Point& point) {
     json::object object{{"outcomes", rates(point.outcomes, gateway::outcome_names, point.span)},
                         {"refused", rates(point.refusals, refusal_names, point.span)}};
-    for (std::size_t index = 0; index < percentile_ranks.size(); ++index) {
-        if (point.percentiles[index])
-            object[percentile_ranks[index].first] = rounded(*point.percentiles[index], 1e6);
+    for (const auto [rank, percentile] : std::views::zip(percentile_ranks, point.percentiles)) {
+        if (percentile) object[rank.first] = rounded(*percentile, 1e6);
     }
     return object;
 }

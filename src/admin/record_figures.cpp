@@ -55,7 +55,7 @@ void write_backlogs(Exposition& page, jobs::Backlogs& backlogs, TimePoint now) {
     for (const Row& row : rows) {
         for (const store::JobState state : {succeeded, failed, expired, unknown}) {
             page.sample(row.route, label("state", name(state)),
-                        static_cast<double>(row.backlog->ended[static_cast<std::size_t>(state)]));
+                        static_cast<double>(row.backlog->ended[std::to_underlying(state)]));
         }
     }
 }

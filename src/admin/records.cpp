@@ -64,7 +64,7 @@ Plan list_jobs(const http::Head& head, std::int64_t limit) {
     if (states.empty())
         return problem(400, "a state is queued, running, succeeded, failed, expired, cancelled or unknown");
     std::string route = gateway::as_utf8(parameter(head, "route"));
-    if (route.find('\0') != std::string::npos) return problem(400, "no route's name has a NUL in it");
+    if (route.contains('\0')) return problem(400, "no route's name has a NUL in it");
     return [=](Transaction& work) {
         std::vector<store::JobView> found;
         for (const JobState state : states) {

@@ -23,7 +23,7 @@ json::object describe(const gateway::Service& service, const DiscoveryView& disc
     json::array endpoints;
     for (const EndpointStatus& endpoint : status.endpoints) {
         endpoints.push_back({{"address", endpoint.spec.address},
-                             {"state", endpoint_state_names[static_cast<std::size_t>(endpoint.state)]},
+                             {"state", endpoint_state_names[std::to_underlying(endpoint.state)]},
                              {"outstanding", endpoint.outstanding},
                              {"weight", endpoint.spec.weight},
                              {"ejections", endpoint.ejections}});

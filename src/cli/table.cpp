@@ -1,5 +1,7 @@
 #include "cli/table.hpp"
 
+#include <ranges>
+
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -10,14 +12,11 @@ void print_table(const std::vector<Row>& rows) {
     std::vector<std::size_t> widths;
     for (const Row& row : rows) {
         widths.resize(std::max(widths.size(), row.size()));
-        for (std::size_t column = 0; column < row.size(); ++column) {
-            widths[column] = std::max(widths[column], row[column].size());
-        }
+        for (auto [cell, width] : std::views::zip(row, widths)) width = std::max(width, cell.size());
     }
     for (const Row& row : rows) {
         std::string line;
-        for (std::size_t column = 0; column < row.size(); ++column)
-            line += fmt::format("{:{}}  ", row[column], widths[column]);
+        for (const auto [cell, width] : std::views::zip(row, widths)) line += fmt::format("{:{}}  ", cell, width);
         std::ranges::replace_if(
             line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
         fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));

@@ -34,7 +34,7 @@ std::uint16_t port_number(std::string_view written) {
 
 Authority authority(std::string_view written) {
     written = trim(written);
-    if (contains(written, "://")) throw BadValue("is a URL; leave out the scheme");
+    if (written.contains("://")) throw BadValue("is a URL; leave out the scheme");
     if (written.find_first_of(", ") != npos) {
         throw BadValue("holds a comma or a space; write several addresses as a list, as in [a:80, b:80]");
     }
@@ -70,7 +70,7 @@ HostPort remote(std::string_view written, std::optional<std::uint16_t> default_p
 }
 
 bool is_ipv6(const HostPort& address) {
-    return contains(address.host, ":");
+    return address.host.contains(":");
 }
 
 bool is_any(const HostPort& address) {
@@ -110,7 +110,7 @@ StaticEndpoint address_or_url(std::string_view written) {
         throw BadValue("has an unknown scheme; write http://HOST, https://HOST or HOST:PORT");
     written.remove_prefix(separator + 3);
     if (written.ends_with('/')) written.remove_suffix(1);
-    if (contains(written, "@")) {
+    if (written.contains("@")) {
         throw BadSecret("holds credentials; set Authorization in the route's request_headers instead");
     }
     if (written.find_first_of("/?#") != npos) {
@@ -123,7 +123,7 @@ StaticEndpoint address_or_url(std::string_view written) {
 
 std::optional<std::string> numeric_host(std::string_view host) {
     if (std::ranges::any_of(host, is_control)) return std::nullopt;
-    const int family = contains(host, ":") ? AF_INET6 : AF_INET;
+    const int family = host.contains(":") ? AF_INET6 : AF_INET;
     in6_addr address{};
     if (inet_pton(family, std::string(host).c_str(), &address) != 1) return std::nullopt;
     std::array<char, INET6_ADDRSTRLEN> text{};
@@ -197,7 +197,7 @@ std::string host_pattern(std::string_view written) {
     written = trim(written);
     const bool subdomains = written.starts_with("*.");
     if (subdomains) written.remove_prefix(2);
-    if (contains(written, "*")) {
+    if (written.contains("*")) {
         throw BadValue(
             "has a misplaced \"*\"; write \"*.example.com\", or leave out the key to match any host");
     }
@@ -205,7 +205,7 @@ std::string host_pattern(std::string_view written) {
     if (port) throw BadValue("has a port, which is never compared; leave it out");
     if (host.empty()) throw BadValue("is empty; write a name, or leave out the key to match any host");
     if (host.ends_with('.')) host.pop_back();
-    if (contains(host, ":")) return "[" + host + "]";
+    if (host.contains(":")) return "[" + host + "]";
     return subdomains ? "*." + host : host;
 }
 

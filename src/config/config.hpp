@@ -22,7 +22,7 @@ struct HostPort {
     [[nodiscard]] bool is_unix() const { return host.starts_with("unix:"); }
     [[nodiscard]] std::string text() const {
         if (is_unix()) return host;
-        return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + std::to_string(port);
+        return (host.contains(':') ? "[" + host + "]" : host) + ":" + std::to_string(port);
     }
     bool operator==(const HostPort&) const = default;
 };

@@ -73,7 +73,7 @@ std::string token(std::string_view written) {
 
 std::string editable_name(std::string_view written) {
     std::string name = token(written);
-    if (std::ranges::find(reserved_headers, lower(name)) != reserved_headers.end()) {
+    if (std::ranges::contains(reserved_headers, lower(name))) {
         throw BadValue(
             "frames the message or belongs to one connection, so the gateway manages it; leave it out");
     }

@@ -15,10 +15,10 @@ void check_segment(std::string_view segment) {
     if (decoded == "." || decoded == "..") {
         throw BadValue("has a \".\" or \"..\" segment; write the path that it leads to");
     }
-    if (segment.starts_with(':') || contains(segment, "{")) {
+    if (segment.starts_with(':') || segment.contains("{")) {
         throw BadValue("has a named parameter; write \"*\" for any one segment, as in /accounts/*/cards");
     }
-    if (segment != "*" && contains(segment, "*")) {
+    if (segment != "*" && segment.contains("*")) {
         throw BadValue(
             "has a \"*\" that is not a whole segment; remove it, since a path covers all below it");
     }
@@ -47,14 +47,14 @@ std::string request_target(std::string_view written) {
 
 std::string path_pattern(std::string_view written) {
     std::string path = request_target(written);
-    if (contains(path, "?")) throw BadValue("has a query; end it before the \"?\"");
+    if (path.contains("?")) throw BadValue("has a query; end it before the \"?\"");
     if (path.ends_with('/')) path.pop_back();
     if (!path.empty()) std::ranges::for_each(split(std::string_view(path).substr(1), '/'), check_segment);
     return path;
 }
 
 std::string path_prefix(std::string_view written) {
-    if (contains(written, "*")) throw BadValue("holds a \"*\"; write the segments themselves");
+    if (written.contains("*")) throw BadValue("holds a \"*\"; write the segments themselves");
     return path_pattern(written);
 }
 

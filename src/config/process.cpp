@@ -101,7 +101,7 @@ std::string store_location(std::string_view written, const Surroundings& surroun
     if (names_nothing(written)) return {};
     const std::string folded = lower(trim(written));
     if (is_postgres_url(trim(written))) return std::string(trim(written));
-    if (contains(folded, "://") || folded == ":memory:" || parse::switch_word(folded)) {
+    if (folded.contains("://") || folded == ":memory:" || parse::switch_word(folded)) {
         throw BadSecret(
             "is not a store; give the path of a SQLite file, as in stopbank.db, or a postgres:// URL");
     }

@@ -34,9 +34,9 @@ constexpr std::array size_units{
 template <std::size_t size>
 std::optional<double> scale_of(std::string_view unit, const std::array<Unit, size>& units) {
     const std::string word = " " + lower(trim(unit)) + " ";
-    if (contains(trim(unit), " ")) return std::nullopt;
+    if (trim(unit).contains(' ')) return std::nullopt;
     for (const auto& [spellings, scale] : units) {
-        if (contains(spellings, word)) return scale;
+        if (spellings.contains(word)) return scale;
     }
     return std::nullopt;
 }
@@ -140,7 +140,7 @@ std::uint32_t Whole::operator()(std::string_view written) const {
     constexpr const char* malformed = "is not a whole number; write only digits";
     const double number = plain_number(written, malformed);
     // 1.000 is a thousand in much of the world.
-    if (contains(written, ".") && !trim(written).ends_with(".0")) throw BadValue(malformed);
+    if (written.contains(".") && !trim(written).ends_with(".0")) throw BadValue(malformed);
     if (number < least || number > most) throw_out_of_range(std::to_string(least), std::to_string(most));
     return static_cast<std::uint32_t>(number);
 }
@@ -170,7 +170,7 @@ std::uint64_t Size::operator()(std::string_view written) const {
     if (written.empty() && number != 0) {
         throw BadValue("is ambiguous without a unit; add B, KiB, MiB or GiB, as in 512B or 64MiB");
     }
-    if (written.size() == 1 && contains("KMGT", upper(written))) {
+    if (written.size() == 1 && std::string_view("KMGT").contains(upper(written))) {
         throw BadValue(fmt::format("is ambiguous; write {0}B for powers of 1000, or {0}iB for powers of 1024",
                                    upper(written)));
     }

@@ -43,7 +43,7 @@ void Schema::add(const std::string& place, const std::string& key) {
 
 bool Schema::allows(std::string_view place, std::string_view key) const {
     const auto found = places_.find(place);
-    return found != places_.end() && std::ranges::find(found->second, key) != found->second.end();
+    return found != places_.end() && std::ranges::contains(found->second, key);
 }
 
 std::vector<std::string_view> Schema::keys_at(std::string_view place) const {

@@ -42,7 +42,7 @@ void comment_out_tabbed_blanks(std::string& text) {
 // A key that has lost its colon, or the space after it.
 std::size_t key_without_colon(std::string_view line, const Schema& known) {
     const std::size_t start = line.find_first_not_of("- ");
-    if (start == std::string_view::npos || contains(line, ": ") || line.ends_with(':'))
+    if (start == std::string_view::npos || line.contains(": ") || line.ends_with(':'))
         return std::string_view::npos;
     const std::size_t end = line.find_first_of(":= ", start);
     return end != std::string_view::npos && known.knows(line.substr(start, end - start))
@@ -60,7 +60,7 @@ std::size_t odd_indentation(std::string_view line) {
 std::size_t open_quote(std::string_view line) {
     std::size_t opened = std::string_view::npos;
     for (std::size_t i = 0; i < line.size(); ++i) {
-        const bool starts_word = i == 0 || contains(" [{,", line.substr(i - 1, 1));
+        const bool starts_word = i == 0 || std::string_view(" [{,").contains(line[i - 1]);
         if (opened == std::string_view::npos) {
             if (starts_word && line[i] == '#') break;
             if (starts_word && (line[i] == '"' || line[i] == '\'')) opened = i;

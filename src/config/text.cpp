@@ -49,7 +49,7 @@ bool is_number(std::string_view text) {
 
 bool is_word(std::string_view text, std::string_view others) {
     return !text.empty() && std::ranges::all_of(text, [&](char c) {
-        return is_letter(c) || is_digit(c) || others.find(c) != std::string_view::npos;
+        return is_letter(c) || is_digit(c) || others.contains(c);
     });
 }
 
@@ -114,7 +114,7 @@ std::string printable_key(std::string_view key) {
 
 std::string describe(std::string_view written, const BadValue& bad) {
     // What stands before an "@" may be a password.
-    const bool secret = dynamic_cast<const BadSecret*>(&bad) != nullptr || contains(written, "@");
+    const bool secret = dynamic_cast<const BadSecret*>(&bad) != nullptr || written.contains("@");
     if (secret || written.empty()) return fmt::format("the value {}", bad.what());
     return fmt::format("\"{}\" {}", printable(written), bad.what());
 }

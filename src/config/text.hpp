@@ -35,13 +35,9 @@ constexpr bool is_control(char c) {
     return static_cast<unsigned char>(c) < ' ' || c == '\x7f';
 }
 
-constexpr bool contains(std::string_view text, std::string_view part) {
-    return text.find(part) != std::string_view::npos;
-}
-
 template <class Item>
 void add_once(std::vector<Item>& items, const Item& item) {
-    if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
+    if (!std::ranges::contains(items, item)) items.push_back(item);
 }
 
 bool is_number(std::string_view text);

@@ -33,7 +33,7 @@ struct Tally {
 
     void add(const Tally& other) {
         for (std::size_t index = 0; index < results.size(); ++index) results[index] += other.results[index];
-        latencies.insert(latencies.end(), other.latencies.begin(), other.latencies.end());
+        latencies.append_range(other.latencies);
     }
 };
 

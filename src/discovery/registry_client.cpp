@@ -164,7 +164,7 @@ void RegistryClient::take_addresses(const Resolution& resolution) {
     if (!resolution.addresses.empty()) addresses_.clear();
     for (const std::string& address : resolution.addresses) {
         if (!addresses_.empty()) addresses_ += ',';
-        addresses_ += address.find(':') == std::string::npos ? address : "[" + address + "]";
+        addresses_ += address.contains(':') ? "[" + address + "]" : address;
     }
 }
 

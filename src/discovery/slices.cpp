@@ -143,7 +143,7 @@ Answer Slices::answer() const {
     Answer answer;
     std::string port_problem;
     for (const auto& [name, slice] : slices_) {
-        answer.targets.insert(answer.targets.end(), slice.targets.begin(), slice.targets.end());
+        answer.targets.append_range(slice.targets);
         answer.skipped += slice.skipped;
         if (!slice.port_problem.empty()) port_problem = slice.port_problem;
     }

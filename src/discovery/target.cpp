@@ -38,9 +38,9 @@ bool is_host_name(std::string_view name) {
 
 std::optional<std::string> canonical_address(std::string_view text) {
     std::array<char, INET6_ADDRSTRLEN> spelling{};
-    if (text.size() >= spelling.size() || text.find('\0') != std::string_view::npos) return std::nullopt;
+    if (text.size() >= spelling.size() || text.contains('\0')) return std::nullopt;
     std::ranges::copy(text, spelling.begin());
-    const int family = text.find(':') == std::string_view::npos ? AF_INET : AF_INET6;
+    const int family = text.contains(':') ? AF_INET6 : AF_INET;
     in6_addr bits{};
     if (inet_pton(family, spelling.data(), &bits) != 1) return std::nullopt;
     if (family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&bits)) {

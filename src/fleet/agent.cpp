@@ -135,7 +135,7 @@ void Agent::attempt() {
 void Agent::note_state() {
     const State state = lease_->state(net::read_clock());
     if (std::exchange(logged_, state) != state)
-        listeners_.log(fmt::format("fleet {}: {}", name_, state_news.at(static_cast<std::size_t>(state))));
+        listeners_.log(fmt::format("fleet {}: {}", name_, state_news.at(std::to_underlying(state))));
 }
 
 void Agent::refresh_roster(bool at_once) {
@@ -179,7 +179,7 @@ View Agent::view(TimePoint now, bool with_replicas) {
     const State state = lease_->state(now);
     View view{.name = name_,
               .replica = replica_,
-              .state = state_names.at(static_cast<std::size_t>(state)),
+              .state = state_names.at(std::to_underlying(state)),
               .leased = state == State::leased,
               .alarm = state == State::cold || state == State::overdue};
     for (const auto& [name, limit] : lease_->summary())

@@ -144,7 +144,7 @@ std::string legend(const Chart& chart) {
 std::string escaped(std::string_view text) {
     std::string html;
     for (const char c : gateway::as_utf8(text)) {
-        const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+        const bool special = std::string_view("&<>\"'").contains(c);
         html += special ? fmt::format("&#{};", int{c}) : std::string(1, c);
     }
     return html;

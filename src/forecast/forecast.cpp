@@ -16,7 +16,7 @@ constexpr double buckets_per_doubling = 32;
 constexpr double least_latency_s = 1e-6;
 
 double count_of(const plan::Tally& tally, Refusal reason) {
-    return static_cast<double>(tally.refusals.at(static_cast<std::size_t>(reason)));
+    return static_cast<double>(tally.refusals.at(std::to_underlying(reason)));
 }
 
 void witness(Side& side, const Study& study, const plan::Ending& ending) {

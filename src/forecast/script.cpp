@@ -73,7 +73,7 @@ void Condition::apply_to(plan::Health& health) const {
 std::string Condition::wording() const {
     constexpr std::array modes{"up", "down", "hung", "stalled"};
     std::vector<std::string> parts;
-    if (mode) parts.emplace_back(modes.at(static_cast<std::size_t>(*mode)));
+    if (mode) parts.emplace_back(modes.at(std::to_underlying(*mode)));
     if (workers) parts.push_back(fmt::format("{} workers", *workers));
     if (latency) parts.push_back(time_text(*latency) + " a request");
     if (errors) parts.push_back(percent(*errors) + " errors");

@@ -1,5 +1,7 @@
 #include "forecast/summary.hpp"
 
+#include <ranges>
+
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -100,9 +102,8 @@ Table objectives(const Forecast& forecast) {
 Json::Members members_of(const plan::Tally& tally, const Histogram& latency) {
     const Outcomes outcomes(tally);
     Json::Members reasons;
-    for (std::size_t index = 0; index < refusal_names.size(); ++index) {
-        if (const std::uint64_t count = tally.refusals.at(index); count > 0)
-            reasons.emplace_back(refusal_names.at(index), static_cast<double>(count));
+    for (const auto [reason, count] : std::views::zip(refusal_names, tally.refusals)) {
+        if (count > 0) reasons.emplace_back(reason, static_cast<double>(count));
     }
     return {{"offered", outcomes.offered},     {"useful", outcomes.useful},
             {"refused", outcomes.refused},     {"unanswered", outcomes.unanswered},
@@ -176,9 +177,7 @@ std::vector<Table> tables(const Forecast& forecast) {
 Json as_json(const Forecast& forecast) {
     const Study& study = forecast.study;
     std::vector<Json> judged;
-    for (std::size_t index = 0; index < study.objectives.size(); ++index) {
-        const Objective& objective = study.objectives[index];
-        const Verdict& verdict = forecast.sides[0].verdicts[index];
+    for (const auto [objective, verdict] : std::views::zip(study.objectives, forecast.sides[0].verdicts)) {
         judged.push_back(Json::object({{"objective", Json::string(objective.wording)},
                                        {"wanted", objective.share},
                                        {"reached", verdict.counted > 0 ? Json(verdict.share()) : Json()},

@@ -1,5 +1,7 @@
 #include "forecast/warnings.hpp"
 
+#include <ranges>
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -43,9 +45,7 @@ public:
             services_[upstream.policy.name] = {&upstream.policy, key};
         }
         const std::vector<Key> route_keys = outline.top()["routes"].items();
-        for (std::size_t index = 0; index < config.routes.size(); ++index) {
-            review_route(config.routes[index], route_keys.at(index));
-        }
+        for (const auto [route, key] : std::views::zip(config.routes, route_keys)) review_route(route, key);
         for (const auto& [name, service] : services_) {
             if (service.longest_wait > Duration::zero()) review_queue(service);
         }

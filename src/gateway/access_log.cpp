@@ -77,11 +77,11 @@ void append_log_line(std::string& lines, const Record& record, TimePoint now) {
          record.service != nullptr ? record.service->config->policy.name : std::string_view());
     text(R"(,"endpoint":)", record.endpoint);
     text(R"(,"tenant":)", record.tenant);
-    text(R"(,"outcome":)", outcome_names[static_cast<std::size_t>(record.outcome)]);
+    text(R"(,"outcome":)", outcome_names[std::to_underlying(record.outcome)]);
     text(R"(,"refusal":)", record.refusal ? name(*record.refusal) : "");
     if (record.shortage) text(R"(,"shortage":)", name(*record.shortage));
     text(R"(,"fallback":)",
-         record.fallback ? fallback_names[static_cast<std::size_t>(*record.fallback)] : "");
+         record.fallback ? fallback_names[std::to_underlying(*record.fallback)] : "");
     const std::uint64_t queued = microseconds(record.queued);
     const std::uint64_t taken = microseconds(now - record.arrived_at);
     fmt::format_to(

@@ -261,7 +261,7 @@ Composer::Answer Composer::static_fallback(const config::StaticFallback& fallbac
 }
 
 void Composer::mark_fallback(Fallback kind) {
-    replace(head_.fields, Token::stopbank_fallback, fallback_names[static_cast<std::size_t>(kind)]);
+    replace(head_.fields, Token::stopbank_fallback, fallback_names[std::to_underlying(kind)]);
 }
 
 void Composer::dress(http::Head& reply, const ServedRoute& route, const std::optional<Quota>& quota) {

@@ -16,7 +16,7 @@ void judge(const Record& record, Duration latency, const config::Objective& obje
 }  // namespace
 
 void count(const Record& record, const Generation& generation, std::size_t worker, TimePoint now) {
-    const auto outcome = static_cast<std::size_t>(record.outcome);
+    const auto outcome = std::to_underlying(record.outcome);
     RouteStats& stats = record.route != nullptr ? *record.route->stats : generation.unrouted();
     RouteCounts& route = stats.of(worker);
     const Duration latency = std::min(record.answered_at, now) - record.arrived_at;
@@ -26,8 +26,8 @@ void count(const Record& record, const Generation& generation, std::size_t worke
         judge(record, latency, *record.route->objective, route);
     }
     route.outcomes[outcome].add();
-    if (record.refusal) route.refusals[static_cast<std::size_t>(*record.refusal)].add();
-    if (record.fallback) route.fallbacks[static_cast<std::size_t>(*record.fallback)].add();
+    if (record.refusal) route.refusals[std::to_underlying(*record.refusal)].add();
+    if (record.fallback) route.fallbacks[std::to_underlying(*record.fallback)].add();
     if (record.missed_deadline) route.deadline_misses.add();
     if (record.attempts > 0) {
         route.admitted.add();

@@ -70,7 +70,7 @@ struct Best {
 std::size_t method_rank(const std::vector<std::string>* methods, std::string_view method) {
     if (methods == nullptr) return 1;
     const auto names = [&](std::string_view name) {
-        return std::ranges::find(*methods, name) != methods->end();
+        return std::ranges::contains(*methods, name);
     };
 
     if (names(method)) return 3;

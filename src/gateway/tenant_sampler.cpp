@@ -26,7 +26,7 @@ void TenantSampler::keep(std::string_view tenant, const RouteStats& route, Outco
 
 void TenantSampler::move_to(std::vector<TenantSample>& samples) {
     const std::lock_guard lock(mutex_);
-    samples.insert(samples.end(), samples_.begin(), samples_.end());
+    samples.append_range(samples_);
     samples_.clear();
 }
 

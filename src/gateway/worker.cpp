@@ -58,8 +58,8 @@ TimePoint Worker::end_turn() {
     return shop_.lane.run(shop_.loop.now());
 }
 
-void Worker::post(std::function<void(Worker&)> work) {
-    shop_.loop.post([this, work = std::move(work)] { work(*this); });
+void Worker::post(std::move_only_function<void(Worker&)> work) {
+    shop_.loop.post([this, work = std::move(work)] mutable { work(*this); });
 }
 
 void Worker::adopt_generation() {
@@ -121,8 +121,8 @@ void Worker::on_connection(net::Descriptor connection, const net::Address& peer,
         return server_.serve(std::move(connection), peer, entrance);
     }
     ++idlest.connections_;
-    idlest.post([socket = std::make_shared<net::Descriptor>(std::move(connection)), peer,
-                 entrance](Worker& other) { other.server_.serve(std::move(*socket), peer, entrance); });
+    idlest.post([connection = std::move(connection), peer,
+                 entrance](Worker& other) mutable { other.server_.serve(std::move(connection), peer, entrance); });
 }
 
 void Worker::on_no_connection(bool out_of_descriptors) {

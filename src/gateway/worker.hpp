@@ -25,7 +25,7 @@ public:
     void run();
 
     // From any thread.
-    void post(std::function<void(Worker&)> work);
+    void post(std::move_only_function<void(Worker&)> work);
     [[nodiscard]] std::uint32_t connections() const { return connections_.load(std::memory_order_relaxed); }
     [[nodiscard]] Duration lag() const { return lag_.load(std::memory_order_relaxed); }
 

@@ -127,7 +127,7 @@ const Fault* check_request_target(const Head& head) {
     if (head.method == "CONNECT") return &no_tunnels;
     if (!valid_authority(head.authority)) return &bad_host;
     const bool rooted = head.target.starts_with('/') || (head.target == "*" && head.method == "OPTIONS");
-    return rooted && head.target.find('#') == std::string_view::npos ? nullptr : &bad_target;
+    return rooted && !head.target.contains('#') ? nullptr : &bad_target;
 }
 
 const Fault* settle_request(Head& head, Persistence& persistence) {

@@ -65,7 +65,7 @@ bool Http1Reader::request_line(Head& head, bool& http10) {
     head.method = take_until(text, ' ');
     head.target = take_until(text, ' ');
     const bool sound = method_length > 0 && method_length == head.method.size() && !head.target.empty() &&
-                       head.target.find('\t') == std::string_view::npos;
+                       !head.target.contains('\t');
     return (sound && read_version(text, http10)) || refuse(bad_start_line);
 }
 

@@ -103,7 +103,7 @@ void Delivery::end(store::JobEnd how) {
     memory_.add(how.reply.size());
     const store::Terms terms{.bytes = how.reply.size(), .insists = true};
     auto then = [self = shared_from_this(), state = how.state](Commit /*commit*/, bool recorded) {
-        if (recorded) ++self->line_.backlog_.ended[static_cast<std::size_t>(state)];
+        if (recorded) ++self->line_.backlog_.ended[std::to_underlying(state)];
     };
     line_.means_.store.submit<bool>(
         line_.shop_.loop, terms,

@@ -1,5 +1,7 @@
 #include "jobs/line.hpp"
 
+#include <ranges>
+
 #include "jobs/delivery.hpp"
 
 namespace stopbank::jobs {
@@ -45,9 +47,9 @@ struct Choice {
         share_out(claimants, places);
         std::string last = cursor;
         std::int64_t bytes_left = bytes;
-        for (std::size_t index = 0; index < tenants.size(); ++index) {
-            if (claimants[index].granted == 0) continue;
-            claim_jobs(work, wish, last = tenants[index], claimants[index].granted, bytes_left, jobs);
+        for (const auto [tenant, claimant] : std::views::zip(tenants, claimants)) {
+            if (claimant.granted == 0) continue;
+            claim_jobs(work, wish, last = tenant, claimant.granted, bytes_left, jobs);
         }
         // No other work in the transaction may come between reading the jobs and marking them.
         work.database.settle();

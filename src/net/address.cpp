@@ -64,7 +64,7 @@ std::uint16_t Address::port() const {
 std::string Address::text() const {
     if (is_unix()) return fmt::format("unix:{}", path());
     const std::string host = ip();
-    if (host.find(':') == std::string::npos) return fmt::format("{}:{}", host, port());
+    if (!host.contains(':')) return fmt::format("{}:{}", host, port());
     return fmt::format("[{}]:{}", host, port());
 }
 

@@ -106,12 +106,12 @@ void Loop::run_timers() {
 }
 
 void Loop::run_posted() {
-    std::vector<std::function<void()>> posted;
+    std::vector<std::move_only_function<void()>> posted;
     {
         const std::lock_guard lock(posted_mutex_);
         posted.swap(posted_);
     }
-    for (const auto& work : posted) work();
+    for (auto& work : posted) work();
 }
 
 int Loop::watch(int descriptor, std::uint32_t events, Watcher& watcher) {
@@ -123,7 +123,7 @@ void Loop::unwatch(int descriptor) {
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
 }
 
-void Loop::post(std::function<void()> work) {
+void Loop::post(std::move_only_function<void()> work) {
     {
         const std::lock_guard lock(posted_mutex_);
         posted_.push_back(std::move(work));

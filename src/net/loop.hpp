@@ -103,7 +103,7 @@ public:
     void next_turn(Watcher& watcher) { enlist(next_turn_, watcher); }
     void retire(std::unique_ptr<Retirable> object) { retired_.push_back(std::move(object)); }
 
-    void post(std::function<void()> work);
+    void post(std::move_only_function<void()> work);
     // Makes a turn happen.
     void wake();
 
@@ -141,7 +141,7 @@ private:
     WatchedMeter lag_{now_};
     std::vector<std::unique_ptr<Retirable>> retired_;
     std::mutex posted_mutex_;
-    std::vector<std::function<void()>> posted_;
+    std::vector<std::move_only_function<void()>> posted_;
 };
 
 }  // namespace stopbank::net

@@ -12,7 +12,7 @@ std::optional<Network> Network::of_host(std::string_view text) {
     if (text == "unix") return host;
     std::array<char, INET6_ADDRSTRLEN> terminated{};
     if (text.copy(terminated.data(), terminated.size() - 1) < text.size()) return std::nullopt;
-    const bool v6 = text.find(':') != std::string_view::npos;
+    const bool v6 = text.contains(':');
     in6_addr bits{};
     if (inet_pton(v6 ? AF_INET6 : AF_INET, terminated.data(), &bits) != 1) return std::nullopt;
     // An IPv4 address within IPv6, however it is spelled, is that IPv4 address.

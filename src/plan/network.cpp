@@ -1,5 +1,7 @@
 #include "plan/network.hpp"
 
+#include <ranges>
+
 #include <algorithm>
 #include <utility>
 
@@ -23,9 +25,9 @@ Network::Network(Clock& clock, const Scenario& scenario, Random& random)
 }
 
 void Network::follow_scenario() {
-    for (std::size_t s = 0; s < services_.size(); ++s) {
-        for (std::size_t i = 0; i < services_[s].size(); ++i) {
-            services_[s][i].become(value_at(scenario_.services[s].instances[i], clock_.elapsed()));
+    for (auto [instances, service] : std::views::zip(services_, scenario_.services)) {
+        for (auto [instance, script] : std::views::zip(instances, service.instances)) {
+            instance.become(value_at(script, clock_.elapsed()));
         }
     }
     for (const Attempt& attempt : attempts_) {

@@ -122,7 +122,7 @@ std::vector<TenantId> Breaker::culprits() const {
     const std::size_t in_window = std::max(tally.failed, tally.slow);
     const auto recent = std::span(bad_calls_).first(std::min(in_window, bad_calls_.size()));
     std::vector<TenantId> tenants;
-    const auto listed = [&](TenantId tenant) { return std::ranges::find(tenants, tenant) != tenants.end(); };
+    const auto listed = [&](TenantId tenant) { return std::ranges::contains(tenants, tenant); };
     for (const BadCall& call : recent) {
         if (4 * std::ranges::count(recent, call.tenant, &BadCall::tenant) >= 3 * std::ssize(recent))
             return {call.tenant};

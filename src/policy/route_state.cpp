@@ -35,7 +35,7 @@ RouteState::RouteState(RouteSettings route_settings, const Generation& generatio
     for (const std::string& name : budgets) {
         const Allowance& budget = generation.budgets.at(name);
         limits_.push_back(budget.slots.get());
-        attempt_rates_.insert(attempt_rates_.end(), budget.rates.begin(), budget.rates.end());
+        attempt_rates_.append_range(budget.rates);
     }
 }
 

@@ -40,7 +40,7 @@ inline constexpr auto job_state_names = std::to_array<std::string_view>(
     {"queued", "delayed", "held", "running", "succeeded", "failed", "expired", "cancelled", "unknown"});
 
 constexpr std::string_view name(JobState state) {
-    return job_state_names[static_cast<std::size_t>(state)];
+    return job_state_names[std::to_underlying(state)];
 }
 
 // jobs.cpp: a job's way. Except for `waiting_tenants`, these do not wait, and what they are given must last

@@ -63,8 +63,8 @@ std::string name_in(const std::string& url) {
     for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
         if (option->val != nullptr) stated[option->keyword] = option->val;
     }
-    if (stated["host"].find('@') != std::string_view::npos ||
-        stated["dbname"].find('@') != std::string_view::npos) {
+    if (stated["host"].contains('@') ||
+        stated["dbname"].contains('@')) {
         throw Error("store: in the PostgreSQL URL, write a password's @ as %40 and its / as %2F");
     }
     return fmt::format("postgres://{}{}{}/{}", stated["host"], stated["port"].empty() ? "" : ":",

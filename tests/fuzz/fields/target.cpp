@@ -28,7 +28,7 @@ Head with(Head head, std::string_view name, std::string_view value) {
 }
 
 bool mentions(const Head& head, std::string_view name, std::string_view word) {
-    return config::contains(config::lower(head.fields.combined(name).value_or("")), word);
+    return config::lower(head.fields.combined(name).value_or("")).contains(word);
 }
 
 bool in_range(std::optional<Duration> duration) {

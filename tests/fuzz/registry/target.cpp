@@ -33,7 +33,7 @@ Answer callable(Answer answer) {
                 !host.empty() && host.size() <= 254 && host.find_first_not_of(allowed) == std::string::npos,
                 "a name is fit for DNS and for a Host field", host);
         } else {
-            const bool v6 = host.find(':') != std::string::npos;
+            const bool v6 = host.contains(':');
             const auto address = net::Address::parse(v6 ? "[" + host + "]:1" : host + ":1");
             require(address && address->ip() == host && host != "0.0.0.0" && host != "::",
                     "an address has one spelling, and is that of some machine", host);
@@ -47,7 +47,7 @@ void check_consul(std::string_view body) {
     if (once.targets.empty()) return;
     const std::string_view entries = body.substr(0, body.rfind(']')).substr(body.find('[') + 1);
     std::vector<Target> expected = once.targets;
-    expected.insert(expected.end(), once.targets.begin(), once.targets.end());
+    expected.append_range(once.targets);
     const Answer twice = read_consul_reply(fmt::format("[{0}, null, {0}]", entries));
     require(twice.targets == expected && twice.skipped == 2 * once.skipped + 1, "entries are independent");
 }
@@ -110,7 +110,7 @@ void check(std::string_view input) {
     } catch (const BadReply& bad) {
         const std::string_view text = bad.what();
         const auto plain = [](char byte) { return byte >= ' ' && byte <= '~'; };
-        require(std::ranges::all_of(text, plain) && text.find(marker) == std::string_view::npos,
+        require(std::ranges::all_of(text, plain) && !text.contains(marker),
                 "an error does not quote the reply", text);
     }
 }

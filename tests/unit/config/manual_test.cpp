@@ -101,7 +101,7 @@ std::string file_with(const std::string& place, const std::string& key, const st
     Keys keys = needed.contains(place) ? needed.at(place) : Keys();
     keys[key] = value;
     if (!value.empty() && value != "false" && rivals.contains(key)) keys.erase(rivals.at(key));
-    if (contains(value, "grpc") && key == "health_check") keys["protocol"] = "http2";
+    if (value.contains("grpc") && key == "health_check") keys["protocol"] = "http2";
     if (key == "store") keys.erase("fleet");
     if (place == "upstreams") keys["other"] = "{endpoints: b.test:1}";
     std::string text;
@@ -110,7 +110,7 @@ std::string file_with(const std::string& place, const std::string& key, const st
     if (place.empty()) return text;
     // One item stands for a list.
     const std::string name = replaced(place.substr(place.rfind('.') + 1), "[]", "");
-    return file_with(contains(place, ".") ? place.substr(0, place.rfind('.')) : "", name, text);
+    return file_with(place.contains(".") ? place.substr(0, place.rfind('.')) : "", name, text);
 }
 
 Config with(const Row& row, const std::string& value) {

@@ -32,7 +32,7 @@ void expect_refused(const Parser& parser, std::string_view says, std::initialize
             parser(text);
             ADD_FAILURE() << "accepted " << text;
         } catch (const BadValue& bad) {
-            EXPECT_TRUE(contains(bad.what(), says)) << text << " " << bad.what();
+            EXPECT_TRUE(bad.what().contains(says)) << text << " " << bad.what();
         }
     }
 }
@@ -103,11 +103,11 @@ TEST(Substitution, FillsInValues) {
 }
 
 TEST(Substitution, SaysWhatIsMissing) {
-    EXPECT_TRUE(contains(faults_of(with_body("${NOT_SET}")), "variable NOT_SET, which is not set"));
+    EXPECT_TRUE(faults_of(with_body("${NOT_SET}")).contains("variable NOT_SET, which is not set"));
     EXPECT_TRUE(
-        contains(faults_of(with_body("${file:absent}")), "\"absent\", which cannot be read: no such file"));
+        faults_of(with_body("${file:absent}")).contains("\"absent\", which cannot be read: no such file"));
     for (const std::string text : {"${", "${}", "${A B}", "${A:b}", "${A:-${B}}", "${A:-{}}", "${file:}"}) {
-        EXPECT_TRUE(contains(faults_of(with_body(text)), "malformed")) << text;
+        EXPECT_TRUE(faults_of(with_body(text)).contains("malformed")) << text;
     }
 }
 
@@ -128,7 +128,7 @@ TEST(Substitution, NoErrorShowsASecret) {
              minimal + "admin: {address: :1, token: \"hunter2${\"}",
          }) {
         const std::string report = faults_of(file);
-        EXPECT_FALSE(report.empty() || contains(report, "hunter2")) << report << "\nfrom\n" << file;
+        EXPECT_FALSE(report.empty() || report.contains("hunter2")) << report << "\nfrom\n" << file;
     }
 }
 
