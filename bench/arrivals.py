@@ -25,6 +25,7 @@ DIRECT = Contestant("direct", lambda site: [])
 class Seen:
     sent: int
     served: int
+    finished: int  # replies in time that came while it counted, whenever they were asked for
     refused: int
     p50: float
     p99: float
@@ -87,7 +88,7 @@ def overload(rounds: int, seconds: int) -> bool:
             seen = through(contestant, site, 10 * CAPACITY, seconds, WORK_MS)
             if not seen.served:
                 raise Invalid(f"{contestant.name} served nothing: {seen}")
-            return {"total µs": seen.cpu_seconds / seen.sent * 1e6, "served/s": seen.served / seconds,
+            return {"total µs": seen.cpu_seconds / seen.sent * 1e6, "served/s": seen.finished / seconds,
                     "p99 ms": seen.p99 / 1000, "answered %": 100 * (seen.served + seen.refused) / seen.sent}
 
         results = in_rounds([subject, *peers], rounds, measure)

@@ -93,6 +93,7 @@ struct Tally {
     std::size_t sent = 0;
     std::size_t refused = 0;
     std::vector<Duration> served;  // within the callers' patience
+    std::vector<TimePoint> served_at;
 
     [[nodiscard]] double microseconds_at(double quantile) {
         if (served.empty()) return 0;
@@ -117,7 +118,10 @@ private:
 
     void on_end(const http::Fields& /*trailers*/) override {
         const Duration latency = loop_.now() - due_;
-        if (status_ == 200 && latency <= patience) tally_.served.push_back(latency);
+        if (status_ == 200 && latency <= patience) {
+            tally_.served.push_back(latency);
+            tally_.served_at.push_back(loop_.now());
+        }
         if (status_ == 503) ++tally_.refused;
         loop_.retire(std::unique_ptr<Caller>(this));
     }
@@ -156,9 +160,13 @@ void play(std::span<char*> arguments) {
         if (due > last && (all_answered || loop.now() > last + patience)) loop.stop();
         return loop.now();
     });
-    fmt::print(R"({{"sent": {}, "served": {}, "refused": {}, "p50": {}, "p99": {}}})"
+    // By when they ended, or a deep queue that drains afterwards would count as throughput.
+    const auto in_span = [&](TimePoint at) { return at >= counted_from && at < last; };
+    const auto finished = std::ranges::count_if(uncounted.served_at, in_span) +
+                          std::ranges::count_if(counted.served_at, in_span);
+    fmt::print(R"({{"sent": {}, "served": {}, "finished": {}, "refused": {}, "p50": {}, "p99": {}}})"
                "\n",
-               counted.sent, counted.served.size(), counted.refused, counted.microseconds_at(0.5),
+               counted.sent, counted.served.size(), finished, counted.refused, counted.microseconds_at(0.5),
                counted.microseconds_at(0.99));
 }
 

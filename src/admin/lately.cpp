@@ -1,8 +1,7 @@
 #include "admin/lately.hpp"
 
-#include <ranges>
-
 #include <cmath>
+#include <ranges>
 
 #include <boost/json/serialize.hpp>
 

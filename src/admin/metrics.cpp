@@ -45,7 +45,7 @@ public:
     }
 
     template <class Histogram>
-    void histogram(std::string_view name, std::string_view help, Histogram UpstreamCounts::*member,
+    void histogram(std::string_view name, std::string_view help, Histogram UpstreamCounts::* member,
                    double per_unit) {
         page_.histogram(name, help);
         const auto& bounds = Histogram::upper_bounds;

@@ -62,7 +62,7 @@ json::object describe(const gateway::Service& service, const DiscoveryView& disc
 
 // The counters of one array that are not zero, by name.
 template <class Array>
-json::object tally(const gateway::RouteStats& stats, Array RouteCounts::*counters, const auto& names) {
+json::object tally(const gateway::RouteStats& stats, Array RouteCounts::* counters, const auto& names) {
     json::object object;
     for (std::size_t index = 0; index < names.size(); ++index) {
         const auto total =

@@ -1,8 +1,7 @@
 #include "cli/table.hpp"
 
-#include <ranges>
-
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -16,9 +15,9 @@ void print_table(const std::vector<Row>& rows) {
     }
     for (const Row& row : rows) {
         std::string line;
-        for (const auto [cell, width] : std::views::zip(row, widths)) line += fmt::format("{:{}}  ", cell, width);
-        std::ranges::replace_if(
-            line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
+        for (const auto [cell, width] : std::views::zip(row, widths))
+            line += fmt::format("{:{}}  ", cell, width);
+        std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
         fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
     }
 }

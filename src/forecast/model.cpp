@@ -38,11 +38,8 @@ void find_all(const Key& key, std::string_view path, std::vector<Key>& found) {
     if (path.empty()) return found.push_back(key);
     const std::string_view first = path.substr(0, path.find('.'));
     path.remove_prefix(std::min(path.size(), first.size() + 1));
-    for (const Key& child : first == "*"    ? key.entries()
-                            : first == "[]" ? key.items()
-                                            : std::vector{key[first]}) {
-        find_all(child, path, found);
-    }
+    if (first != "*" && first != "[]") return find_all(key[first], path, found);
+    for (const Key& child : first == "*" ? key.entries() : key.items()) find_all(child, path, found);
 }
 
 }  // namespace

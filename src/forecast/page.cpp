@@ -49,7 +49,7 @@ Series series(std::string_view name, std::string_view style, const Side& side, c
 }
 
 Chart outcomes(const Side& side, const plan::Scenario& scenario) {
-    const auto rate = [&](std::string_view name, std::string_view style, double Outcomes::*part) {
+    const auto rate = [&](std::string_view name, std::string_view style, double Outcomes::* part) {
         return series(name, style, side, [&](std::size_t step) {
             return Outcomes(side.report.timeline[step].total()).*part / to_seconds(scenario.step);
         });

@@ -1,8 +1,7 @@
 #include "forecast/summary.hpp"
 
-#include <ranges>
-
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/core.h>
 

@@ -1,10 +1,9 @@
 #include "forecast/warnings.hpp"
 
-#include <ranges>
-
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include <fmt/core.h>
 

@@ -80,8 +80,7 @@ void append_log_line(std::string& lines, const Record& record, TimePoint now) {
     text(R"(,"outcome":)", outcome_names[std::to_underlying(record.outcome)]);
     text(R"(,"refusal":)", record.refusal ? name(*record.refusal) : "");
     if (record.shortage) text(R"(,"shortage":)", name(*record.shortage));
-    text(R"(,"fallback":)",
-         record.fallback ? fallback_names[std::to_underlying(*record.fallback)] : "");
+    text(R"(,"fallback":)", record.fallback ? fallback_names[std::to_underlying(*record.fallback)] : "");
     const std::uint64_t queued = microseconds(record.queued);
     const std::uint64_t taken = microseconds(now - record.arrived_at);
     fmt::format_to(

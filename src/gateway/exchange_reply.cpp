@@ -93,7 +93,7 @@ void Exchange::refuse(const Refused& refused, std::string_view detail) {
     if (escort_ != nullptr) escort_->refused = refused;
     record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
                               (refused.reason == Refusal::outcome_unknown && refused.timed_out);
-    if (may_soften(refused.reason) && fall_back()) return;
+    if (record_.route != nullptr && may_soften(refused.reason) && fall_back()) return;
     answer(shop_.composer.refusal(refused, detail, grpc_), Outcome::refused);
 }
 

@@ -69,9 +69,7 @@ struct Best {
 // Zero when the route does not take the method.
 std::size_t method_rank(const std::vector<std::string>* methods, std::string_view method) {
     if (methods == nullptr) return 1;
-    const auto names = [&](std::string_view name) {
-        return std::ranges::contains(*methods, name);
-    };
+    const auto names = [&](std::string_view name) { return std::ranges::contains(*methods, name); };
 
     if (names(method)) return 3;
     return method == "HEAD" && names("GET") ? 2 : 0;

@@ -121,8 +121,9 @@ void Worker::on_connection(net::Descriptor connection, const net::Address& peer,
         return server_.serve(std::move(connection), peer, entrance);
     }
     ++idlest.connections_;
-    idlest.post([connection = std::move(connection), peer,
-                 entrance](Worker& other) mutable { other.server_.serve(std::move(connection), peer, entrance); });
+    idlest.post([connection = std::move(connection), peer, entrance](Worker& other) mutable {
+        other.server_.serve(std::move(connection), peer, entrance);
+    });
 }
 
 void Worker::on_no_connection(bool out_of_descriptors) {

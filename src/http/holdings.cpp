@@ -44,7 +44,7 @@ std::size_t Http1ServerConnection::held_bytes(TimePoint unmoved_since) const {
 // Only a request that has not arrived whole can be told that nothing was done.
 void Http1ServerConnection::shed() {
     const bool unfinished = state_ == State::serving && !request_ended_ && !responding_;
-    if (unfinished) on_fault(no_memory);
+    if (state_ == State::reading_head || unfinished) on_fault(no_memory);
     close();
 }
 

@@ -111,7 +111,7 @@ void Http2ClientConnection::on_settings() {
     // A listener may end its own call or start others. Those that end stay in memory until the turn is over.
     std::vector<Http2Channel*> waiting;
     for (Http2Channel& channel : channels_) waiting.push_back(&channel);
-    for (std::uint32_t started = 0; Http2Channel * channel : waiting) {
+    for (std::uint32_t started = 0; Http2Channel* channel : waiting) {
         if (channel->listener == nullptr) continue;
         // Those beyond the limit would wait unseen, and yet count as sent.
         started++ < stream_limit() ? channel->listener->on_writable()

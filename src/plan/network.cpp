@@ -1,8 +1,7 @@
 #include "plan/network.hpp"
 
-#include <ranges>
-
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace stopbank::plan {

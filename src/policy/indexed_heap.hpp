@@ -7,7 +7,7 @@
 
 namespace stopbank::policy {
 
-template <typename Item, std::size_t Item::*place, bool (*before)(const Item&, const Item&)>
+template <typename Item, std::size_t Item::* place, bool (*before)(const Item&, const Item&)>
 class IndexedHeap {
 public:
     [[nodiscard]] Item& top() const { return *items_.front(); }

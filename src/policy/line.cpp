@@ -9,6 +9,9 @@
 namespace stopbank::policy {
 namespace {
 
+// With a round of the slots, enough waiters that none of them stands idle.
+constexpr double shortest_flow = 16;
+
 Duration patience(const Waiter& waiter) {
     return waiter.give_up_at - waiter.since;
 }
@@ -43,7 +46,7 @@ void Line::resize(Flow& flow) const {
     const double items = flow.count / std::max(1.0, static_cast<double>(bounds_.max_requests));
     const double bytes =
         static_cast<double>(flow.bytes) / std::max(1.0, static_cast<double>(bounds_.max_bytes));
-    flow.size = std::max(items, bytes) / flow.weight;
+    flow.size = std::max(std::max(items, bytes) / flow.weight, flow.size_when_cut);
 }
 
 void Line::push(Waiter& waiter, std::uint32_t held, TimePoint now) {
@@ -132,14 +135,34 @@ bool Line::out_of_reach(const Waiter& waiter, double slots, TimePoint now) const
     return rounds * work_s_ / count_ > std::max(0.0, to_seconds(waiter.give_up_at - now));
 }
 
-Waiter* Line::doomed(Waiter& newcomer, double slots, TimePoint now) const {
+Waiter* Line::excess(Waiter& newcomer, double slots, TimePoint now) {
+    Flow& flow = *newcomer.flow;
+    if (flow.size_when_cut == 0) return nullptr;
+    if (now >= flow.short_until || now - rising_since_ <= patience(*flow.waiters.oldest)) {
+        flow.size_when_cut = 0;
+        resize(flow);
+        by_size_.update(flow);
+        return nullptr;
+    }
+    const double room = std::max(slots, shortest_flow);
+    return flow.count <= room ? nullptr : flow.count > room + 1 ? flow.waiters.oldest : &newcomer;
+}
+
+Waiter* Line::doomed(Waiter& newcomer, double slots, TimePoint now) {
+    if (Waiter* waiter = excess(newcomer, slots, now)) return waiter;
     if (!standing(now)) {
         const bool last_in_line = newcomer.flow->count > 1 || newcomer.flow->turn > 0;
         return last_in_line && out_of_reach(newcomer, slots, now) ? &newcomer : nullptr;
     }
     // Newer ones go first, so an overload that has already outlasted its patience will bury it.
-    Waiter& oldest = *largest().waiters.oldest;
-    return now - rising_since_ > patience(oldest) || out_of_reach(oldest, slots, now) ? &oldest : nullptr;
+    Flow& flow = largest();
+    Waiter& oldest = *flow.waiters.oldest;
+    const Duration lasted = now - rising_since_;
+    if (lasted <= patience(oldest)) return out_of_reach(oldest, slots, now) ? &oldest : nullptr;
+    // Not for ever, since callers that come straight back from a refusal look like an overload too.
+    flow.short_until = now + lasted;
+    flow.size_when_cut = flow.size;
+    return &oldest;
 }
 
 }  // namespace stopbank::policy

@@ -6,7 +6,8 @@
 // Each tenant's waiters form a flow. The next to go is from the flow that holds the fewest slots for its
 // weight, and among equals from the one that has had the least slot time: the first rule reacts at once,
 // and the second stays fair when there are fewer slots than tenants. Waiters go in order of arrival until
-// the line is standing; then the newest, which still have time to be useful, go first.
+// the line is standing; then the newest, which still have time to be useful, go first. A flow that is still
+// buried after a whole deadline of overload is cut short, and its excess is refused as it arrives.
 
 #include <cstdint>
 #include <unordered_map>
@@ -31,6 +32,9 @@ struct Flow {
     double served = 0;      // seconds of slot time per unit of weight, on its class's clock
     std::int64_t turn = 0;  // among flows that are otherwise equal
     double size = 0;        // its part of the queue's room, per unit of weight
+    TimePoint short_until = TimePoint::min();
+    double size_when_cut =
+        0;  // its size while it is short, or another tenant's burst would pass for the flood
     std::size_t next_place = 0;
     std::size_t size_place = 0;
 };
@@ -56,7 +60,7 @@ public:
     [[nodiscard]] Waiter& next(TimePoint now) const;
     [[nodiscard]] Flow& largest() const { return by_size_.top(); }
     // A waiter that will not be served in time, and is best refused now; or null.
-    [[nodiscard]] Waiter* doomed(Waiter& newcomer, double slots, TimePoint now) const;
+    [[nodiscard]] Waiter* doomed(Waiter& newcomer, double slots, TimePoint now);
 
     [[nodiscard]] static bool goes_before(const Flow& one, const Flow& other);
     [[nodiscard]] static bool is_larger(const Flow& one, const Flow& other);
@@ -67,6 +71,7 @@ private:
     [[nodiscard]] Duration staleness(const Waiter& waiter) const;
     [[nodiscard]] bool standing(TimePoint now) const;
     [[nodiscard]] bool out_of_reach(const Waiter& waiter, double slots, TimePoint now) const;
+    [[nodiscard]] Waiter* excess(Waiter& newcomer, double slots, TimePoint now);
     void resize(Flow& flow) const;
     void note_arrival(const Waiter& waiter, TimePoint now);
 

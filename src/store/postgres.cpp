@@ -63,8 +63,7 @@ std::string name_in(const std::string& url) {
     for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
         if (option->val != nullptr) stated[option->keyword] = option->val;
     }
-    if (stated["host"].contains('@') ||
-        stated["dbname"].contains('@')) {
+    if (stated["host"].contains('@') || stated["dbname"].contains('@')) {
         throw Error("store: in the PostgreSQL URL, write a password's @ as %40 and its / as %2F");
     }
     return fmt::format("postgres://{}{}{}/{}", stated["host"], stated["port"].empty() ? "" : ":",
@@ -129,8 +128,7 @@ public:
         const std::array<const char*, 5> values{"3", "stopbank", url.c_str(), "UTF8"};
         connection_.reset(PQconnectdbParams(keys.data(), values.data(), 1));
         check(static_cast<int>(PQstatus(connection()) == CONNECTION_OK));
-        PQsetNoticeProcessor(
-            connection(), [](void* /*context*/, const char* /*notice*/) {}, nullptr);
+        PQsetNoticeProcessor(connection(), [](void* /*context*/, const char* /*notice*/) {}, nullptr);
         check(PQsetnonblocking(connection(), 1) + 1);
         check(PQsendQuery(connection(), session_settings));
         while (const Result result = next_result()) check_result(result.get());

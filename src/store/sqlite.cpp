@@ -133,7 +133,7 @@ private:
         Rows rows;
         while (check(sqlite3_step(statement)) == SQLITE_ROW) {
             Row& row = rows.emplace_back(sqlite3_column_count(statement));
-            for (int column = 0; Cell & cell : row) read(statement, column++, cell);
+            for (int column = 0; Cell& cell : row) read(statement, column++, cell);
         }
         rows.changed = sqlite3_changes(handle_.get()) > 0;
         return rows;
@@ -160,9 +160,7 @@ private:
     }
 
     int lock_byte(int command, std::int64_t offset) {
-        struct flock lock {
-            .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1
-        };
+        struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
         if (fcntl(presence_.get(), command, &lock) != 0) {
             fail(fmt::format("cannot lock {}-alive: {}", path_, std::strerror(errno)));
         }

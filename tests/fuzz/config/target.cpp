@@ -40,8 +40,7 @@ void save(const char* file, std::string_view bytes) {
 
 void check_report(std::string_view report, std::string_view input) {
     // The fuzzer learns the secret from comparisons, and may then write it out itself.
-    require(!report.contains(secret) || input.contains(secret), "a report shows no secret",
-            report);
+    require(!report.contains(secret) || input.contains(secret), "a report shows no secret", report);
     require(gateway::as_utf8(report) == report, "a report is UTF-8", report);
     const auto ends = std::ranges::count(input, '\n') + std::ranges::count(input, '\r');
     for (std::string_view line : config::split(report, '\n')) {

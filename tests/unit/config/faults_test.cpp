@@ -19,8 +19,7 @@ struct Case {
 void expect_one_fault(std::initializer_list<Case> cases) {
     for (const auto& [file, start, says] : cases) {
         const std::string report = faults_of(file);
-        EXPECT_TRUE(report.starts_with(start) && report.contains(says) &&
-                    !report.contains('\n'))
+        EXPECT_TRUE(report.starts_with(start) && report.contains(says) && !report.contains('\n'))
             << "wanted " << start << " ... " << says << "\ngot " << report << "\nfrom\n"
             << file.substr(0, 500);
     }

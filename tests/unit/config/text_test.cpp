@@ -32,7 +32,7 @@ void expect_refused(const Parser& parser, std::string_view says, std::initialize
             parser(text);
             ADD_FAILURE() << "accepted " << text;
         } catch (const BadValue& bad) {
-            EXPECT_TRUE(bad.what().contains(says)) << text << " " << bad.what();
+            EXPECT_TRUE(std::string_view(bad.what()).contains(says)) << text << " " << bad.what();
         }
     }
 }
