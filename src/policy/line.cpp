@@ -9,8 +9,10 @@
 namespace stopbank::policy {
 namespace {
 
-// With a round of the slots, enough waiters that none of them stands idle.
-constexpr double shortest_flow = 16;
+// Enough waiters to ride out a lull in arrivals, and few enough to stay in the processor's cache.
+constexpr double shortest_flow = 128;
+// Arrivals for each grant. With fewer, a deep queue is of use when the limit or the load swings.
+constexpr std::int64_t flood_ratio = 4;
 
 Duration patience(const Waiter& waiter) {
     return waiter.give_up_at - waiter.since;
@@ -38,8 +40,12 @@ bool Line::is_stale(const Waiter& waiter, TimePoint now) const {
     return !waiter.background() && now - waiter.since > staleness(waiter);
 }
 
+bool Line::is_standing(const Flow& flow, TimePoint now) const {
+    return flow.size_when_cut > 0 || is_stale(*flow.waiters.oldest, now);
+}
+
 bool Line::standing(TimePoint now) const {
-    return !empty() && is_stale(*largest().waiters.oldest, now);
+    return !empty() && is_standing(largest(), now);
 }
 
 void Line::resize(Flow& flow) const {
@@ -94,7 +100,7 @@ void Line::erase(Waiter& waiter) {
 
 void Line::serve(Waiter& waiter, std::uint32_t held) {
     Flow& flow = *waiter.flow;
-    --surplus_;
+    ++grants_;
     clock_ = std::max(clock_, flow.served);
     flow.rank = std::floor(held / flow.weight);
     flow.turn = ++turns_;
@@ -112,19 +118,20 @@ void Line::on_release(TenantId tenant, std::uint32_t held, Duration slot_time) {
 }
 
 Waiter& Line::next(TimePoint now) const {
-    const WaiterList& waiters = by_turn_.top().waiters;
-    return is_stale(*waiters.oldest, now) ? *waiters.newest : *waiters.oldest;
+    const Flow& flow = by_turn_.top();
+    return is_standing(flow, now) ? *flow.waiters.newest : *flow.waiters.oldest;
 }
 
 void Line::note_arrival(const Waiter& waiter, TimePoint now) {
     if (empty() || now >= period_ends_) {
         const Duration period = staleness(empty() ? waiter : *largest().waiters.oldest);
-        const bool rising = !empty() && surplus_ > 0 && now < period_ends_ + period;
+        const bool rising = !empty() && arrivals_ > grants_ && now < period_ends_ + period;
         if (!rising) rising_since_ = now;
+        flooded_ = rising && arrivals_ > flood_ratio * grants_;
         period_ends_ = now + period;
-        surplus_ = 0;
+        arrivals_ = grants_ = 0;
     }
-    ++surplus_;
+    ++arrivals_;
 }
 
 // Counts only those that are sure to go first: the rest of its flow, and one from each other flow, but for
@@ -135,21 +142,19 @@ bool Line::out_of_reach(const Waiter& waiter, double slots, TimePoint now) const
     return rounds * work_s_ / count_ > std::max(0.0, to_seconds(waiter.give_up_at - now));
 }
 
-Waiter* Line::excess(Waiter& newcomer, double slots, TimePoint now) {
-    Flow& flow = *newcomer.flow;
+Waiter* Line::excess(Flow& flow, double slots, TimePoint now) {
     if (flow.size_when_cut == 0) return nullptr;
-    if (now >= flow.short_until || now - rising_since_ <= patience(*flow.waiters.oldest)) {
+    if (!flooded_) {
         flow.size_when_cut = 0;
         resize(flow);
         by_size_.update(flow);
-        return nullptr;
     }
-    const double room = std::max(slots, shortest_flow);
-    return flow.count <= room ? nullptr : flow.count > room + 1 ? flow.waiters.oldest : &newcomer;
+    const bool cut = flow.size_when_cut > 0 && now < flow.short_until;
+    return cut && flow.count > std::max(2 * slots, shortest_flow) ? flow.waiters.oldest : nullptr;
 }
 
 Waiter* Line::doomed(Waiter& newcomer, double slots, TimePoint now) {
-    if (Waiter* waiter = excess(newcomer, slots, now)) return waiter;
+    if (Waiter* waiter = excess(*newcomer.flow, slots, now)) return waiter;
     if (!standing(now)) {
         const bool last_in_line = newcomer.flow->count > 1 || newcomer.flow->turn > 0;
         return last_in_line && out_of_reach(newcomer, slots, now) ? &newcomer : nullptr;
@@ -157,11 +162,14 @@ Waiter* Line::doomed(Waiter& newcomer, double slots, TimePoint now) {
     // Newer ones go first, so an overload that has already outlasted its patience will bury it.
     Flow& flow = largest();
     Waiter& oldest = *flow.waiters.oldest;
+    if (!is_stale(oldest, now)) return nullptr;
     const Duration lasted = now - rising_since_;
     if (lasted <= patience(oldest)) return out_of_reach(oldest, slots, now) ? &oldest : nullptr;
-    // Not for ever, since callers that come straight back from a refusal look like an overload too.
-    flow.short_until = now + lasted;
-    flow.size_when_cut = flow.size;
+    if (flooded_) {
+        // Not for ever, since callers that come straight back from a refusal look like a flood too.
+        flow.short_until = now + lasted;
+        flow.size_when_cut = flow.size;
+    }
     return &oldest;
 }
 

@@ -7,7 +7,7 @@
 // weight, and among equals from the one that has had the least slot time: the first rule reacts at once,
 // and the second stays fair when there are fewer slots than tenants. Waiters go in order of arrival until
 // the line is standing; then the newest, which still have time to be useful, go first. A flow that is still
-// buried after a whole deadline of overload is cut short, and its excess is refused as it arrives.
+// buried after a whole deadline of flood is cut short, so that its refusals come early.
 
 #include <cstdint>
 #include <unordered_map>
@@ -69,9 +69,10 @@ public:
 
 private:
     [[nodiscard]] Duration staleness(const Waiter& waiter) const;
+    [[nodiscard]] bool is_standing(const Flow& flow, TimePoint now) const;
     [[nodiscard]] bool standing(TimePoint now) const;
     [[nodiscard]] bool out_of_reach(const Waiter& waiter, double slots, TimePoint now) const;
-    [[nodiscard]] Waiter* excess(Waiter& newcomer, double slots, TimePoint now);
+    [[nodiscard]] Waiter* excess(Flow& flow, double slots, TimePoint now);
     void resize(Flow& flow) const;
     void note_arrival(const Waiter& waiter, TimePoint now);
 
@@ -87,9 +88,11 @@ private:
     std::int64_t turns_ = 0;
 
     // Whether arrivals have outrun grants in every period since `rising_since_`.
-    std::int64_t surplus_ = 0;
+    std::int64_t arrivals_ = 0;
+    std::int64_t grants_ = 0;
     TimePoint period_ends_ = TimePoint::min();
     TimePoint rising_since_ = never;
+    bool flooded_ = false;  // in the last period, by far
 };
 
 }  // namespace stopbank::policy

@@ -86,18 +86,18 @@ TEST_F(Queue, UnderLastingOverloadTheServedAreFreshAndRefusalsEarly) {
     }
 }
 
-TEST_F(Queue, ALastingFloodIsRefusedAtOnceAndAnotherTenantsBurstStillWaits) {
+TEST_F(Queue, ALastingFloodIsRefusedEarlyAndAnotherTenantsBurstStillWaits) {
     upstream().max_concurrency = 4;
     always(answer(200, 4ms));
     start();
-    traffic(5000, 250us);
-    const Callers flood = traffic(2000, 250us);
+    traffic(6250, 200us);
+    const Callers flood = traffic(2500, 200us);
     const Callers burst = traffic(100, 0ms, {.tenant = "other"});
-    traffic(1200, 250us);
+    traffic(1500, 200us);
     run_for(2s);
     EXPECT_NEAR(count(flood, "200"), 500, 10);
-    EXPECT_LT(slowest(flood), 50ms);
-    EXPECT_EQ(slowest(flood, "overloaded"), 0ms);
+    EXPECT_LT(slowest(flood), 10ms);
+    EXPECT_LT(slowest(flood, "overloaded"), 60ms);
     EXPECT_EQ(count(burst, "200"), 100);
     EXPECT_EQ(count(traffic(90, 0ms), "overloaded"), 0);
 }
