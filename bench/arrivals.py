@@ -15,7 +15,7 @@ from rounds import Figures, in_rounds, verdict
 LATENCY_STORY = "the latency that is added at half of what the slower peer can carry"
 OVERLOAD_STORY = "ten times a service's capacity, beside peers that are told that capacity"
 
-WORKERS, WORK_MS = 40, 10
+WORKERS, WORK_MS = 20, 10  # with more, the load cannot open its connections in time
 CAPACITY = WORKERS * 1000 // WORK_MS
 ADMITTED = WORKERS + WORKERS // 2  # by the peers: enough that no worker waits for work
 DIRECT = Contestant("direct", lambda site: [])
