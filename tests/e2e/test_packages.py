@@ -46,7 +46,8 @@ def installed(root, monkeypatch):
 def test_it_states_its_version_libraries_and_conffile(root, installed):
     control = dict(re.findall(r"^([\w-]+): (.*)", (root / "DEBIAN/control").read_text(), re.MULTILINE))
     assert command("--version").stdout == f"stopbank {control['Version']}\n"
-    assert {"libc6", "libstdc++6", "libssl3", "libpq5"} <= set(re.split("[ ,]", control["Depends"]))
+    assert {"libc6", "libssl3", "libpq5"} <= set(re.split("[ ,]", control["Depends"]))
+    assert not re.search(r"libstdc\+\+|R(UN)?PATH", run("readelf", "--dynamic", root / "usr/bin/stopbank"))
     for conffile in (root / "DEBIAN/conffiles").read_text().split():
         assert command("check", f"{root}{conffile}").returncode == 0
 
