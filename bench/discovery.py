@@ -8,7 +8,6 @@ Exits 1 if any takes a second.
 
 import argparse
 import json
-import os
 import re
 import socket
 import statistics
@@ -24,6 +23,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+
+from processes import cpu_seconds
 
 HOSTS = [f"127.1.{number // 250}.{1 + number % 250}" for number in range(5000)]
 ROUTES = 2000
@@ -151,11 +152,6 @@ def seconds_until(connection: HTTPConnection, port: int) -> float:
     return arrivals[0] - start
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def measure(binary: Path, source: str, keys: dict[str, str]) -> float:
     class Front(Handler):
         def do_GET(self) -> None:
@@ -168,9 +164,9 @@ def measure(binary: Path, source: str, keys: dict[str, str]) -> float:
         with gateway(binary, discovery) as (pid, connection):
             seconds_until(connection, second)
             times = [seconds_until(connection, registry.change()) for _ in range(CHANGES)]
-            before = cpu_seconds(pid)
+            before = cpu_seconds(pid)[1]
             time.sleep(IDLE)
-            idle = (cpu_seconds(pid) - before) / IDLE
+            idle = (cpu_seconds(pid)[1] - before) / IDLE
     print(f"{source:<12}{min(times) * 1e3:>7.0f} ms{statistics.median(times) * 1e3:>7.0f} ms"
           f"{max(times) * 1e3:>7.0f} ms{idle:>10.1%}")
     return max(times)

@@ -4,7 +4,6 @@
 //     sweep [COUNT [FIRST_SEED]]
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <map>
 #include <numeric>
@@ -15,6 +14,7 @@
 
 #include <fmt/core.h>
 
+#include "net/spelling.hpp"
 #include "plan/simulate.hpp"
 #include "plan/troubles.hpp"
 
@@ -44,18 +44,12 @@ double summarise(std::string_view name, std::vector<Result> results) {
     return at(0.05);
 }
 
-std::optional<std::uint32_t> parse(std::string_view text) {
-    std::uint32_t number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc{} && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
     const std::span arguments(argv, argc);
-    const auto count = arguments.size() > 1 ? parse(arguments[1]) : 480;
-    const auto first = arguments.size() > 2 ? parse(arguments[2]) : 0;
+    const auto count = arguments.size() > 1 ? net::integer<std::uint32_t>(arguments[1]) : 480;
+    const auto first = arguments.size() > 2 ? net::integer<std::uint32_t>(arguments[2]) : 0;
     if (arguments.size() > 3 || !count || *count == 0 || !first) {
         std::fputs("usage: sweep [COUNT [FIRST_SEED]]\n", stderr);
         return 2;

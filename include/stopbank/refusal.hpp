@@ -48,7 +48,7 @@ enum class Shortage : std::uint8_t { cpu, memory, sockets };
 inline constexpr auto shortage_names = std::to_array<std::string_view>({"cpu", "memory", "sockets"});
 
 constexpr std::string_view name(Shortage shortage) {
-    return shortage_names[static_cast<std::size_t>(shortage)];
+    return shortage_names[std::to_underlying(shortage)];
 }
 
 constexpr std::string_view in_words(Shortage shortage) {

@@ -188,7 +188,7 @@ struct PolicySettings {
 
 // One instance of a service.
 struct EndpointSpec {
-    std::string address{};  // its identity: for the gateway, a numeric "ip:port" or "[ip]:port"
+    std::string address{};  // its identity: for the gateway, "ip:port", "[ip]:port" or "unix:path"
     std::string host{};     // when not empty, the name that the instance expects to be called by
     std::uint32_t weight = 1;
     std::string name{};  // that the address was looked up by, if any

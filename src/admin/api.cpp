@@ -2,6 +2,8 @@
 
 #include <openssl/crypto.h>
 
+#include <ranges>
+
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
@@ -78,8 +80,7 @@ Response flag(const Request& request, Controls& controls) {
     const auto flags = controls.view().flags;
     const auto known = flags.find(name);
     if (known == flags.end()) {
-        std::vector<std::string_view> names;
-        for (const auto& entry : flags) names.push_back(entry.first);
+        const auto names = std::views::keys(flags);
         return problem(404, fmt::format("there is no flag `{}`; the file declares: {}", name,
                                         names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "))));
     }

@@ -85,8 +85,8 @@ private:
             return fmt::format("route {} is at its maximum of {} in flight", settings_.name, *route.max);
         }
         for (const BudgetStatus& budget : view_.generation->policy().budgets()) {
-            const bool charged = std::ranges::count(settings_.budgets, budget.name) > 0 ||
-                                 std::ranges::count(upstream_.budgets, budget.name) > 0;
+            const bool charged = std::ranges::contains(settings_.budgets, budget.name) ||
+                                 std::ranges::contains(upstream_.budgets, budget.name);
             if (charged && budget.max && (budget.slots >= *budget.max || !load.limit)) {
                 return fmt::format("budget {} is at its maximum of {} in flight", budget.name, *budget.max);
             }

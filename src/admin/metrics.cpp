@@ -118,9 +118,8 @@ void write_requests(Exposition& page, const gateway::Generation& generation) {
                    gateway::outcome_names, outcomes);
     routes.each("admitted_total", "Finished requests that reached the upstream.",
                 [](Stats stats) { return stats->total(&RouteCounts::admitted); });
-    routes.each(
-        "useful_total", "Whole replies of the upstream's own, other than 5xx, given in time.",
-        [&](Stats stats) { return outcomes(stats, static_cast<std::size_t>(gateway::Outcome::useful)); });
+    routes.each("useful_total", "Whole replies of the upstream's own, other than 5xx, given in time.",
+                [&](Stats stats) { return outcomes(stats, std::to_underlying(gateway::Outcome::useful)); });
     // Most routes never see most reasons, whose zeros would be most of the page.
     routes.each_by("refused_total", "Refusals, with those that a fallback softened.", "reason", refusal_names,
                    [refusals = one_of(&RouteCounts::refusals)](Stats stats, std::size_t index) {

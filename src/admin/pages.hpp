@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
+
+#include <boost/json/value.hpp>
 
 #include "admin/controls.hpp"
 #include "admin/recent.hpp"
@@ -15,5 +18,10 @@ std::string metrics_text(const View& view, const Recent& recent);
 inline constexpr auto endpoint_state_names =
     std::to_array<std::string_view>({"up", "ramping", "ejected", "unhealthy"});
 inline constexpr auto breaker_state_names = std::to_array<std::string_view>({"closed", "open", "half_open"});
+
+template <class Number>
+boost::json::value or_null(const std::optional<Number>& number) {
+    return number ? boost::json::value(*number) : boost::json::value();
+}
 
 }  // namespace stopbank::admin

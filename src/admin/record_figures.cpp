@@ -1,5 +1,6 @@
 #include <boost/json/value.hpp>
 
+#include "admin/pages.hpp"
 #include "admin/records.hpp"
 #include "gateway/json_text.hpp"
 #include "jobs/desk.hpp"
@@ -12,10 +13,6 @@ using jobs::BacklogStatus;
 
 std::optional<double> drain_seconds(const BacklogStatus& status) {
     return status.drain_time ? std::optional(to_seconds(*status.drain_time)) : std::nullopt;
-}
-
-json::value or_null(std::optional<double> number) {
-    return number ? json::value(*number) : json::value();
 }
 
 void write_backlogs(Exposition& page, jobs::Backlogs& backlogs, TimePoint now) {

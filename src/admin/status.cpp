@@ -13,10 +13,6 @@ namespace {
 namespace json = boost::json;
 using gateway::RouteCounts;
 
-json::value or_null(const std::optional<std::uint32_t>& number) {
-    return number ? json::value(*number) : json::value();
-}
-
 json::object describe(const gateway::Service& service, const DiscoveryView& discovery, TimePoint now) {
     const UpstreamStatus status = service.policy->status(now);
     const char* connect_failure = service.stats->last_connect_failure();
@@ -79,7 +75,7 @@ json::object describe(const gateway::ServedRoute& route, TimePoint now) {
     for (const auto& outcome : outcomes) requests += outcome.value().as_uint64();
     return {
         {"upstream", route.config->policy.upstream},
-        {"breaker", breaker_state_names[static_cast<std::size_t>(status.breaker)]},
+        {"breaker", breaker_state_names[std::to_underlying(status.breaker)]},
         {"slots", status.slots},
         {"max", or_null(status.max)},
         {"requests", requests},

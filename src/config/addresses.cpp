@@ -1,11 +1,8 @@
 #include "config/addresses.hpp"
 
-#include <arpa/inet.h>
-
-#include <array>
-
 #include "config/scalars.hpp"
 #include "config/text.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::config {
 namespace {
@@ -15,9 +12,6 @@ constexpr std::uint16_t http_port = 80;
 constexpr std::uint16_t https_port = 443;
 constexpr std::uint16_t dns_port = 53;
 constexpr std::size_t longest_socket_path = 107;
-// RFC 1035, section 2.3.4.
-constexpr std::size_t longest_name = 254;
-constexpr std::size_t longest_label = 63;
 
 struct Authority {
     std::string host;  // may be empty
@@ -45,7 +39,7 @@ Authority authority(std::string_view written) {
     std::size_t colon = written.find(':');
     if (written.starts_with('[')) {
         const std::size_t close = written.find(']');
-        const auto host = close == npos ? std::nullopt : numeric_host(written.substr(1, close - 1));
+        const auto host = close == npos ? std::nullopt : net::canonical_address(written.substr(1, close - 1));
         colon = close + 1 < written.size() ? close + 1 : npos;
         if (!host || (colon != npos && written[colon] != ':')) {
             throw BadValue("is not an IPv6 address; write it as in \"[::1]:8080\"");
@@ -54,7 +48,7 @@ Authority authority(std::string_view written) {
     } else if (colon != written.rfind(':')) {
         throw BadValue("has several colons; put an IPv6 address in brackets, as in \"[::1]:8080\"");
     } else if (const std::string_view host = written.substr(0, colon); !host.empty()) {
-        result.host = numeric_host(host) ? std::string(host) : parse::host_name(host);
+        result.host = net::canonical_address(host) ? std::string(host) : parse::host_name(host);
     }
     if (colon != npos) result.port = port_number(written.substr(colon + 1));
     return result;
@@ -121,18 +115,9 @@ StaticEndpoint address_or_url(std::string_view written) {
 
 }  // namespace
 
-std::optional<std::string> numeric_host(std::string_view host) {
-    if (std::ranges::any_of(host, is_control)) return std::nullopt;
-    const int family = host.contains(":") ? AF_INET6 : AF_INET;
-    in6_addr address{};
-    if (inet_pton(family, std::string(host).c_str(), &address) != 1) return std::nullopt;
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    return inet_ntop(family, &address, text.data(), text.size());
-}
-
 bool is_loopback(const HostPort& address) {
     return address.is_unix() || address.host == "::1" ||
-           (address.host.starts_with("127.") && numeric_host(address.host));
+           (address.host.starts_with("127.") && net::canonical_address(address.host));
 }
 
 bool collide(const HostPort& one, const HostPort& other) {
@@ -145,15 +130,11 @@ namespace parse {
 
 std::string host_name(std::string_view written) {
     std::string name = lower(trim(written));
-    std::vector<std::string_view> labels = split(name, '.');
-    if (name.ends_with('.')) labels.pop_back();
-    const auto is_label = [](std::string_view label) {
-        return is_word(label, "-_") && label.size() <= longest_label;
-    };
-    if (name.size() > longest_name || !std::ranges::all_of(labels, is_label)) {
+    const net::HostName verdict = net::judge_host_name(name);
+    if (verdict == net::HostName::malformed) {
         throw BadValue("has a bad host name; use only letters, digits, \"-\", \"_\" and dots");
     }
-    if (is_number(labels.back())) {
+    if (verdict == net::HostName::numeric) {
         throw BadValue("has a bad IPv4 address; write four numbers from 0 to 255, with no leading zeros");
     }
     return name;
@@ -169,7 +150,7 @@ HostPort listen_address(std::string_view written) {
     if (!port) throw BadValue("has no port; write it as in 127.0.0.1:8080");
     if (host.empty()) return {"0.0.0.0", *port};
     if (host == "localhost") return {"127.0.0.1", *port};
-    if (!numeric_host(host)) {
+    if (!net::canonical_address(host)) {
         throw BadValue(
             "has a host name; listen on an IP address, on localhost, or on every address as in :8080");
     }
@@ -177,9 +158,10 @@ HostPort listen_address(std::string_view written) {
 }
 
 HostPort resolver(std::string_view written) {
-    if (const auto host = numeric_host(trim(written))) return {*host, dns_port};
+    if (const auto host = net::canonical_address(trim(written))) return {*host, dns_port};
     HostPort address = remote(written, dns_port);
-    if (!numeric_host(address.host)) throw BadValue("has a host name; give the resolver's IP address");
+    if (!net::canonical_address(address.host))
+        throw BadValue("has a host name; give the resolver's IP address");
     return address;
 }
 
@@ -205,7 +187,7 @@ std::string host_pattern(std::string_view written) {
     if (port) throw BadValue("has a port, which is never compared; leave it out");
     if (host.empty()) throw BadValue("is empty; write a name, or leave out the key to match any host");
     if (host.ends_with('.')) host.pop_back();
-    if (host.contains(":")) return "[" + host + "]";
+    if (host.contains(":")) return net::bracketed(host);
     return subdomains ? "*." + host : host;
 }
 

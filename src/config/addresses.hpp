@@ -12,8 +12,6 @@
 
 namespace stopbank::config {
 
-// Absent unless `host` is an IPv4 or IPv6 address.
-std::optional<std::string> numeric_host(std::string_view host);
 bool is_loopback(const HostPort& address);
 // Whether the two cannot both be bound.
 bool collide(const HostPort& one, const HostPort& other);

@@ -3,6 +3,7 @@
 #include "config/addresses.hpp"
 #include "config/scalars.hpp"
 #include "config/sections.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::config {
 namespace {
@@ -38,7 +39,7 @@ void read_tenant(const Value& value, Config& config) {
     const auto weights = tenant.get("weights");
     if (!weights) return;
     for (const Value& entry : weights->named()) {
-        const auto name = tenant.has("header") ? entry.key() : numeric_host(entry.key());
+        const auto name = tenant.has("header") ? entry.key() : net::canonical_address(entry.key());
         if (!name) {
             entry.key_fault("without a header, tenants are IP addresses; add one, as in header: X-Tenant",
                             tenant.paths({"header"}));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "net/network.hpp"
+#include "net/spelling.hpp"
 #include "net/tls.hpp"
 #include "stopbank/settings.hpp"
 
@@ -22,12 +23,12 @@ struct HostPort {
     [[nodiscard]] bool is_unix() const { return host.starts_with("unix:"); }
     [[nodiscard]] std::string text() const {
         if (is_unix()) return host;
-        return (host.contains(':') ? "[" + host + "]" : host) + ":" + std::to_string(port);
+        return net::bracketed(host) + ":" + std::to_string(port);
     }
     bool operator==(const HostPort&) const = default;
 };
 
-// The host is numeric. Port 0 asks the system for one.
+// The host is numeric, or a Unix socket. Port 0 asks the system for one.
 struct Listener {
     HostPort address;
     std::shared_ptr<const net::TlsContext> tls;  // made afresh by each load, so never equal to another's

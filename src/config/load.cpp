@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "config/file.hpp"
 #include "config/language.hpp"
 #include "config/scalars.hpp"
 #include "config/sections.hpp"
@@ -52,7 +53,7 @@ bool is_wiring(std::string_view place) {
     const auto under = [&](std::string_view owner, std::initializer_list<std::string_view> keys) {
         if (!place.starts_with(owner)) return false;
         const std::string_view rest = place.substr(owner.size());
-        return std::ranges::count(keys, rest.substr(0, rest.find_first_of(".["))) > 0;
+        return std::ranges::contains(keys, rest.substr(0, rest.find_first_of(".[")));
     };
     return under("",
                  {"listen", "admin", "workers", "store", "access_log", "fleet", "auth", "trusted_proxies"}) ||

@@ -56,7 +56,7 @@ Admin local_admin(std::string_view written, const std::vector<Listener>& listene
 
 void add_endpoint(std::string_view written, const std::vector<Listener>& listeners, StaticSource& source) {
     const StaticEndpoint endpoint = parse::endpoint(written, listeners);
-    if (std::ranges::count(source.endpoints, endpoint.address, &StaticEndpoint::address) > 0) {
+    if (std::ranges::contains(source.endpoints, endpoint.address, &StaticEndpoint::address)) {
         throw BadValue("is given twice; give it once");
     }
     if (std::ranges::any_of(source.endpoints,

@@ -64,7 +64,7 @@ Schema::Advice Schema::advise(std::string_view place, std::string_view key,
 
     auto meant = closest(key, absent);
     for (const auto& [theirs, ours] : synonyms) {
-        if (theirs == key && std::ranges::count(absent, ours) > 0) meant = ours;
+        if (theirs == key && std::ranges::contains(absent, ours)) meant = ours;
     }
     if (meant) return {fmt::format("did you mean \"{}\"?", *meant), std::string(*meant)};
     if (const auto homes = nearest_homes(place, key); !homes.empty()) {

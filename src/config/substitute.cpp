@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "config/file.hpp"
 #include "config/text.hpp"
 
 namespace stopbank::config {

@@ -59,7 +59,4 @@ std::string describe(std::string_view written, const BadValue& bad);
 std::optional<std::string_view> closest(std::string_view word,
                                         const std::vector<std::string_view>& candidates);
 
-// Throws BadValue.
-std::string read_file(const std::string& path, std::size_t max_mebibytes);
-
 }  // namespace stopbank::config

@@ -9,6 +9,7 @@
 #include "config/addresses.hpp"
 #include "config/scalars.hpp"
 #include "config/sections.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::config {
 namespace {
@@ -105,7 +106,7 @@ std::optional<UpstreamTls> read_upstream_tls(const Value& upstream, const std::o
         settings.certificate = files.read_pair(mapping);
         mapping.read("verify", settings.verify, parse::boolean);
         mapping.read("server_name", tls.server_name, [](std::string_view text) {
-            const auto numeric = numeric_host(text);
+            const auto numeric = net::canonical_address(text);
             return numeric ? *numeric : parse::host_name(text);
         });
     } else if (!(value ? value->as(parse::boolean).value_or(implied) : implied)) {

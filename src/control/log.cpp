@@ -17,7 +17,11 @@ void log_line(std::string_view text) {
     if (muted) return;
     std::string line = "stopbank: ";
     for (const unsigned char byte : text) {
-        byte < ' ' || byte == 0x7f ? line += fmt::format("\\x{:02x}", byte) : line += static_cast<char>(byte);
+        if (byte < ' ' || byte == 0x7f) {
+            line += fmt::format("\\x{:02x}", byte);
+        } else {
+            line += static_cast<char>(byte);
+        }
     }
     line += '\n';
     // There is nowhere to report a log that cannot be written.

@@ -22,7 +22,7 @@ std::int64_t sum_in(const fs::path& file, std::initializer_list<std::string_view
     std::ifstream lines(file);
     std::int64_t sum = 0;
     for (std::string name, rest; lines >> name && std::getline(lines, rest);) {
-        if (std::ranges::count(names, name) > 0) sum += std::strtoll(rest.c_str(), nullptr, 10);
+        if (std::ranges::contains(names, name)) sum += std::strtoll(rest.c_str(), nullptr, 10);
     }
     return sum;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <ranges>
 #include <thread>
 
 #include <fmt/format.h>
@@ -61,8 +62,7 @@ public:
 
 private:
     static std::string file_for(const Service& service) {
-        std::vector<std::string> endpoints;
-        for (const net::Address& address : service.addresses()) endpoints.push_back(address.text());
+        auto endpoints = service.addresses() | std::views::transform(&net::Address::text);
         return fmt::format(gateway_file, fmt::join(endpoints, ", "));
     }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "stopbank/time.hpp"
@@ -23,11 +24,11 @@ struct Tally {
     std::array<std::size_t, 5> results{};
     std::vector<Duration> latencies;  // of the answered
 
-    [[nodiscard]] std::size_t of(Result result) const { return results[static_cast<std::size_t>(result)]; }
+    [[nodiscard]] std::size_t of(Result result) const { return results[std::to_underlying(result)]; }
     [[nodiscard]] std::size_t total() const { return std::reduce(results.begin(), results.end()); }
 
     void add(Result result, Duration latency) {
-        ++results[static_cast<std::size_t>(result)];
+        ++results[std::to_underlying(result)];
         if (result == Result::answered) latencies.push_back(latency);
     }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -11,15 +10,9 @@
 
 #include "discovery/room.hpp"
 #include "discovery/target.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
-
-template <typename Integer>
-std::optional<Integer> whole_number(std::string_view text) {
-    Integer value{};
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-    return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
-}
 
 // A view into a document that is not trusted: whatever is missing or of another type reads as absent.
 class Json {
@@ -48,7 +41,7 @@ public:
     // Numbers and flags may be quoted, as Eureka's are.
     [[nodiscard]] std::optional<std::int64_t> integer() const {
         if (value_ != nullptr && value_->is_int64()) return value_->get_int64();
-        return whole_number<std::int64_t>(text());
+        return net::integer<std::int64_t>(text());
     }
 
     [[nodiscard]] bool flag_or(bool otherwise) const {

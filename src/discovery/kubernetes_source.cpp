@@ -12,6 +12,7 @@
 #include "discovery/pacing.hpp"
 #include "discovery/registry_client.hpp"
 #include "discovery/slices.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -48,8 +49,7 @@ config::KubernetesSource with_pod_defaults(config::KubernetesSource settings) {
     const std::string host = environment("KUBERNETES_SERVICE_HOST");
     if (!settings.url.empty() || host.empty()) return settings;
     const std::string port = environment("KUBERNETES_SERVICE_PORT");
-    settings.url =
-        "https://" + (host.contains(':') ? "[" + host + "]" : host) + (port.empty() ? "" : ":" + port);
+    settings.url = "https://" + net::bracketed(host) + (port.empty() ? "" : ":" + port);
     if (settings.token_file.empty()) settings.token_file = std::string(service_account) + "token";
     if (settings.ca_file.empty()) settings.ca_file = std::string(service_account) + "ca.crt";
     return settings;

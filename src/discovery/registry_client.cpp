@@ -6,6 +6,7 @@
 #include "discovery/pacing.hpp"
 #include "discovery/resolver.hpp"
 #include "discovery/room.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -143,7 +144,7 @@ BadReply RegistryClient::unexpected(long status, std::string_view access_hint) {
 
 void RegistryClient::resolve() {
     if (host_.empty()) throw BadReply("`url` is not a valid URL");
-    if (host_.starts_with('[') || canonical_address(host_) || Reactor::now() < addresses_expire_) {
+    if (host_.starts_with('[') || net::canonical_address(host_) || Reactor::now() < addresses_expire_) {
         send();
         return;
     }
@@ -164,7 +165,7 @@ void RegistryClient::take_addresses(const Resolution& resolution) {
     if (!resolution.addresses.empty()) addresses_.clear();
     for (const std::string& address : resolution.addresses) {
         if (!addresses_.empty()) addresses_ += ',';
-        addresses_ += address.contains(':') ? "[" + address + "]" : address;
+        addresses_ += net::bracketed(address);
     }
 }
 

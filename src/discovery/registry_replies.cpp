@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "discovery/json.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -61,7 +62,7 @@ Answer read_consul_reply(std::string_view body) {
 
 std::uint64_t next_consul_index(std::uint64_t sent, std::string_view field) {
     // A query with index 0 returns at once, so that is never taken from the server.
-    const auto index = std::max<std::uint64_t>(whole_number<std::uint64_t>(field).value_or(0), 1);
+    const auto index = std::max<std::uint64_t>(net::integer<std::uint64_t>(field).value_or(0), 1);
     return index < sent ? 0 : index;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "discovery/json.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -32,7 +33,7 @@ PortChoice choose_port(Json slice, const std::string& wanted) {
     std::erase_if(ports, [](Json port) {
         return !port["port"].integer() || (!port["protocol"].is_absent() && port["protocol"].text() != "TCP");
     });
-    const auto wanted_number = whole_number<std::uint16_t>(wanted);
+    const auto wanted_number = net::integer<std::uint16_t>(wanted);
     // A headless service need declare no ports.
     if (ports.empty() && wanted_number) return {*wanted_number};
 

@@ -68,9 +68,9 @@ void scale_weights(std::vector<Target>& targets) {
 
 SrvReply read_srv_reply(std::span<const unsigned char> packet) {
     SrvReply reply{.ttl = PacketWalk(packet).shortest_ttl()};
-    ares_srv_reply* first = nullptr;
-    const int status = ares_parse_srv_reply(packet.data(), static_cast<int>(packet.size()), &first);
-    const std::unique_ptr<ares_srv_reply, decltype(&ares_free_data)> records(first, ares_free_data);
+    std::unique_ptr<ares_srv_reply, decltype(&ares_free_data)> records(nullptr, ares_free_data);
+    const int status =
+        ares_parse_srv_reply(packet.data(), static_cast<int>(packet.size()), std::out_ptr(records));
     if (status != ARES_SUCCESS && status != ARES_ENODATA) throw BadReply("the DNS reply is malformed");
 
     for (const auto* record = records.get(); record != nullptr; record = record->next) {

@@ -40,9 +40,6 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-// The one spelling of an IPv4 or IPv6 address; absent for anything else.
-[[nodiscard]] std::optional<std::string> canonical_address(std::string_view text);
-
 // For an entry from a registry; absent unless it is something that can be called.
 [[nodiscard]] std::optional<Target> make_target(std::string_view host, std::int64_t port);
 

@@ -1,6 +1,7 @@
 // Endpoints written in the configuration. They answer once; the feed keeps the names among them resolved.
 
 #include "discovery/source.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::discovery {
 namespace {
@@ -16,8 +17,8 @@ std::string authority(const config::StaticEndpoint& endpoint) {
 Answer written_answer(const config::StaticSource& settings) {
     Answer answer{.standing = true};
     for (const auto& endpoint : settings.endpoints) {
-        const auto numeric =
-            endpoint.address.is_unix() ? endpoint.address.host : canonical_address(endpoint.address.host);
+        const auto numeric = endpoint.address.is_unix() ? endpoint.address.host
+                                                        : net::canonical_address(endpoint.address.host);
         answer.targets.push_back({.host = numeric.value_or(endpoint.address.host),
                                   .named = !numeric,
                                   .port = endpoint.address.port,

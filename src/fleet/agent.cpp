@@ -144,7 +144,7 @@ void Agent::refresh_roster(bool at_once) {
     const Duration unwatched = roster_pause_per_row * std::ssize(roster_) * std::ssize(roster_);
     const Duration pause =
         now < viewed_at_ + interest_lasts ? roster_pause : std::max(roster_pause, unwatched);
-    const bool lists_self = std::ranges::count(roster_, replica_, &ReplicaView::name) > 0;
+    const bool lists_self = std::ranges::contains(roster_, replica_, &ReplicaView::name);
     if (!at_once && lists_self && now < roster_at_ + pause) return;
     lock.unlock();
 

@@ -277,7 +277,7 @@ private:
 void add_depot(plan::RunOptions& options, const config::Config& config, const Study& study,
                std::vector<BacklogFigures>& figures) {
     for (const plan::Stream& stream : study.scenario.streams) {
-        if (stream.job && std::ranges::count(figures, stream.route, &BacklogFigures::route) == 0)
+        if (stream.job && !std::ranges::contains(figures, stream.route, &BacklogFigures::route))
             figures.push_back({stream.route});
     }
     options.open_depot = [&, witness = options.witness, seed = options.seed](const plan::Depot::Site& site) {

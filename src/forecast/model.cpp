@@ -51,11 +51,11 @@ PolicySettings settings_for(const config::Config& config, const plan::Scenario& 
         if (weight != config.tenant_weights.end()) settings.tenant_weights.insert(*weight);
     }
     for (const config::Upstream& upstream : config.upstreams) {
-        if (std::ranges::count(scenario.services, upstream.policy.name, &plan::Service::upstream) > 0)
+        if (std::ranges::contains(scenario.services, upstream.policy.name, &plan::Service::upstream))
             settings.upstreams.push_back(upstream.policy);
     }
     for (const config::Route& route : config.routes) {
-        if (std::ranges::count(scenario.streams, route.policy.name, &plan::Stream::route) > 0)
+        if (std::ranges::contains(scenario.streams, route.policy.name, &plan::Stream::route))
             settings.routes.push_back(route.policy);
     }
     return settings;

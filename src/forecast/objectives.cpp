@@ -34,7 +34,7 @@ Objective read_scope(const Mapping& mapping, const config::Config& config, const
                stream.tenant == tenant.value_or(stream.tenant);
     });
     // A stream whose route is faulty might have matched.
-    const bool sound = std::ranges::count(scenario.streams, "", &plan::Stream::route) == 0;
+    const bool sound = !std::ranges::contains(scenario.streams, "", &plan::Stream::route);
     if (scope.streams.empty() && !scenario.streams.empty() && sound)
         mapping.conflict({"tenant", "route"},
                          "matches nothing under traffic; check the route and the tenant");

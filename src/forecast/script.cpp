@@ -42,7 +42,7 @@ std::vector<Duration> starting_times(const ServiceScript& script, Study& study) 
 plan::Schedule<plan::Health> life_of(std::uint32_t number, Duration start, const plan::Health& healthy,
                                      std::vector<Fault> faults, Duration settled) {
     std::erase_if(faults, [&](const Fault& fault) {
-        return !fault.instances.empty() && std::ranges::count(fault.instances, number) == 0;
+        return !fault.instances.empty() && !std::ranges::contains(fault.instances, number);
     });
     std::set<Duration> changes{Duration::zero(), start};
     for (const Fault& fault : faults) changes.insert({fault.span.from, fault.span.until});

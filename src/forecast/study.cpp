@@ -113,7 +113,7 @@ private:
         entry.key_as([&](std::string_view name) {
             std::vector<std::string_view> names;
             for (const config::Upstream& upstream : config_.upstreams) names.push_back(upstream.policy.name);
-            if (std::ranges::count(names, name) > 0) return true;
+            if (std::ranges::contains(names, name)) return true;
             entry.reading().faults.doubt("services");
             throw_unknown("an upstream of the configuration", name, names);
         });
@@ -189,7 +189,7 @@ private:
                              "does not apply to a job, whose caller does not wait; remove it");
         }
         stream.safe =
-            route == nullptr || route->methods.empty() || std::ranges::count(route->methods, "GET") > 0;
+            route == nullptr || route->methods.empty() || std::ranges::contains(route->methods, "GET");
         stream.safe &= !stream.job;
         mapping.read("method", stream.safe, is_safe);
         if (route == nullptr) return;

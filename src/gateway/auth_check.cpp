@@ -48,14 +48,14 @@ AuthCheck::AuthCheck(Workshop& shop, PinnedGeneration generation, const ServedRo
       exchange_(exchange),
       timer_(shop.loop, [this] { on_overdue(); }) {
     http::Head request = *record.request;
-    request.fields = without_claims(request.fields);
+    request.fields = without_claims(request.fields, auth_);
     request_.assign(request);
 }
 
-http::Fields AuthCheck::without_claims(const http::Fields& fields) const {
+http::Fields without_claims(const http::Fields& fields, const config::Auth& auth) {
     http::Fields rest;
     for (const http::Field& field : fields) {
-        if (!is_among(field.name, auth_.copy_headers)) rest.add(field);
+        if (!is_among(field.name, auth.copy_headers)) rest.add(field);
     }
     return rest;
 }
@@ -129,8 +129,8 @@ void AuthCheck::on_overdue() {
 
 void AuthCheck::on_end(const http::Fields& trailers) {
     if (listener_ == nullptr) return;
-    if (!asking_) return listener_->on_end(without_claims(trailers));
-    early_trailers_ = http::copy_of(without_claims(trailers));
+    if (!asking_) return listener_->on_end(without_claims(trailers, auth_));
+    early_trailers_ = http::copy_of(without_claims(trailers, auth_));
 }
 
 void AuthCheck::on_over() {

@@ -22,7 +22,6 @@ private:
     void on_overdue();
     void on_end(const http::Fields& trailers) override;
     void on_over() override;
-    [[nodiscard]] http::Fields without_claims(const http::Fields& fields) const;
 
     Workshop& shop_;
     PinnedGeneration generation_;
@@ -38,5 +37,8 @@ private:
     bool asking_ = true;
     std::unique_ptr<http::OwnedHead> early_trailers_;  // the request ended before the verdict
 };
+
+// Without the fields that only the authentication service may give, in any spelling.
+http::Fields without_claims(const http::Fields& fields, const config::Auth& auth);
 
 }  // namespace stopbank::gateway

@@ -92,9 +92,9 @@ std::string variant_of(const http::Head& request, const http::Head& reply) {
     return variant;
 }
 
-Keeping judge_reply(const http::Head& request, const http::Head& reply,
-                    const config::CachedFallback& settings) {
-    using enum Keeping::Action;
+CacheVerdict judge_reply(const http::Head& request, const http::Head& reply,
+                         const config::CachedFallback& settings) {
+    using enum CacheVerdict::Action;
     const Directives directives = directives_of(reply.fields);
     const bool personal = request.fields.has_any(token_set(Token::authorization, Token::cookie));
     if (settings.shared && personal && !directives.is_public) return {ignore};
@@ -109,12 +109,12 @@ Keeping judge_reply(const http::Head& request, const http::Head& reply,
         (settings.shared && directives.is_private) || reply.content_length > settings.max_reply_bytes) {
         return {drop};
     }
-    Keeping keeping{.action = keep, .age = seconds_in(reply.fields.find(Token::age))};
+    CacheVerdict verdict{.action = keep, .age = seconds_in(reply.fields.find(Token::age))};
     if (directives.never_stale) {
-        keeping.usable_for =
+        verdict.usable_for =
             seconds_in(directives.shared_max_age ? directives.shared_max_age : directives.max_age);
     }
-    return keeping;
+    return verdict;
 }
 
 }  // namespace stopbank::gateway

@@ -21,7 +21,7 @@ std::optional<std::string> owned_url(const http::Head& request, const config::Ca
 // What the request holds in the fields that the reply varies by.
 std::string variant_of(const http::Head& request, const http::Head& reply);
 
-struct Keeping {
+struct CacheVerdict {
     enum class Action : std::uint8_t {
         keep,
         ignore,
@@ -33,7 +33,7 @@ struct Keeping {
     Duration usable_for = longest_duration;  // as far as the reply itself allows
 };
 
-Keeping judge_reply(const http::Head& request, const http::Head& reply,
-                    const config::CachedFallback& settings);
+CacheVerdict judge_reply(const http::Head& request, const http::Head& reply,
+                         const config::CachedFallback& settings);
 
 }  // namespace stopbank::gateway

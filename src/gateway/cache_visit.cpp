@@ -11,15 +11,15 @@ std::optional<ReplyCache::Copy> CacheVisit::last_good(TimePoint now) const {
 }
 
 void CacheVisit::on_head(const http::Head& reply, TimePoint now) {
-    const Keeping keeping = judge_reply(request_, reply, settings_);
-    if (keeping.action == Keeping::Action::drop) cache_.drop(key_);
-    if (keeping.action != Keeping::Action::keep) return;
+    const CacheVerdict verdict = judge_reply(request_, reply, settings_);
+    if (verdict.action == CacheVerdict::Action::drop) cache_.drop(key_);
+    if (verdict.action != CacheVerdict::Action::keep) return;
     recording_ = std::make_shared<KeptReply>(reply);
     if (reply.has_body) recording_->body.reserve(reply.content_length.value_or(0));
-    const TimePoint made_at = now - keeping.age;
+    const TimePoint made_at = now - verdict.age;
     copy_ = {.variant = variant_of(request_, reply),
              .made_at = made_at,
-             .usable_until = made_at + keeping.usable_for};
+             .usable_until = made_at + verdict.usable_for};
 }
 
 void CacheVisit::on_body(std::string_view bytes) {

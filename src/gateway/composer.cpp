@@ -5,69 +5,16 @@
 #include "gateway/grpc.hpp"
 #include "gateway/json_text.hpp"
 #include "gateway/origins.hpp"
+#include "gateway/refusal_wording.hpp"
 #include "http/values.hpp"
 
 namespace stopbank::gateway {
 namespace {
 
-constexpr std::array<std::string_view, shortage_names.size()> shortage_details{
-    "the gateway itself is short of CPU", "the gateway itself is short of memory",
-    "the gateway itself is short of sockets"};
-
 using http::Digits;
 using http::Token;
 using http::token_set;
 using namespace std::chrono_literals;
-
-struct Wording {
-    unsigned status = 0;
-    std::string_view proxy_status;
-    std::string_view detail;
-};
-
-constexpr std::string_view own_decision = "stopbank; error=proxy_internal_response";
-constexpr std::string_view unavailable = "stopbank; error=destination_unavailable";
-constexpr std::string_view request_error = "stopbank; error=http_request_error";
-constexpr std::string_view response_timeout = "stopbank; error=http_response_timeout";
-constexpr std::string_view terminated = "stopbank; error=connection_terminated";
-
-constexpr Wording wording_of(const Refused& refused) {
-    const bool timed_out = refused.timed_out;
-    switch (refused.reason) {
-        case Refusal::overloaded:
-            return {503, own_decision, "the service has no room for this request in time"};
-        case Refusal::queue_full: return {503, own_decision, "too many requests are waiting for the service"};
-        case Refusal::breaker_open:
-            return {503, unavailable, "the service is failing and is being left to recover"};
-        case Refusal::no_endpoints: return {503, unavailable, "no instance of the service is available"};
-        case Refusal::maintenance: return {503, own_decision, "the service is switched off for maintenance"};
-        case Refusal::rate_limited: return {429, request_error, "the rate limit is used up"};
-        case Refusal::deadline_exceeded: return {504, response_timeout, "the service did not answer in time"};
-        case Refusal::upstream_failed:
-            return {502, terminated, "the service could not be reached, or broke off"};
-        case Refusal::outcome_unknown:
-            if (refused.on_record) {
-                return {409, request_error,
-                        "an earlier request with this key may or may not have taken effect"};
-            }
-            return {timed_out ? 504U : 502U, timed_out ? response_timeout : terminated,
-                    "the request was sent and no answer came, so it may or may not have taken effect"};
-        case Refusal::store_unavailable: return {503, own_decision, "the gateway's store is not available"};
-        case Refusal::backlog_full: return {503, own_decision, "too many jobs are waiting"};
-        case Refusal::key_required: return {400, request_error, "this request needs an Idempotency-Key"};
-        case Refusal::key_in_progress:
-            return {409, request_error, "a request with this key is still under way"};
-        case Refusal::key_reused: return {422, request_error, "this key was used for a different request"};
-        case Refusal::reply_not_kept:
-            return {409, request_error, "the request with this key was executed, but its reply was not kept"};
-        case Refusal::no_route: return {404, "stopbank; error=destination_not_found", "no route matches"};
-        case Refusal::bad_request: return {400, request_error, "the request is malformed"};
-        case Refusal::request_timeout: return {408, request_error, "the request's body stopped arriving"};
-        case Refusal::body_too_large: return {413, request_error, "the body is larger than the route allows"};
-        case Refusal::headers_too_large: return {431, request_error, "the head is larger than the limit"};
-    }
-    return {};
-}
 
 bool worth_waiting(unsigned status) {
     return status == 503 || status == 429;
@@ -102,16 +49,6 @@ void replace(http::Fields& fields, Token token, std::string_view value) {
 
 }  // namespace
 
-bool blames_caller(Refusal reason) {
-    return wording_of({reason}).status < 500;
-}
-
-std::optional<std::uint64_t> forwards_left(const http::Head& request) {
-    const auto count = request.fields.find(Token::max_forwards);
-    if (!count || (request.method != "OPTIONS" && request.method != "TRACE")) return std::nullopt;
-    return http::whole_number(*count);
-}
-
 const http::Head& Composer::upstream_request(const http::Head& request, const Forwarding& forwarding) {
     const auto& [route, provenance, dispatch, now, grpc_due] = forwarding;
     head_ = request;
@@ -126,7 +63,7 @@ const http::Head& Composer::upstream_request(const http::Head& request, const Fo
     }
     if (!third_party) describe_caller(request, provenance);
     if (third_party || head_.authority.empty()) head_.authority = own_authority(endpoint);
-    if (const auto left = forwards_left(request)) {
+    if (const auto left = http::forwards_left(request)) {
         replace(fields, Token::max_forwards, (forwards_ = Digits(*left - 1)).view());
     }
     if (route.reshapes) reshape(*route.config);
@@ -189,7 +126,7 @@ Composer::Answer Composer::empty(unsigned status) {
 
 Composer::Answer Composer::refusal(const Refused& refused, std::string_view detail, bool grpc) {
     const Wording wording = wording_of(refused);
-    if (refused.shortage) detail = shortage_details[static_cast<std::size_t>(*refused.shortage)];
+    if (refused.shortage) detail = wording_of(*refused.shortage);
     http::Fields& fields = empty(wording.status).head.fields;
     fields.add(Token::content_type, grpc ? grpc::content_type : "application/problem+json");
     fields.add(Token::stopbank_refusal, name(refused.reason));
@@ -207,8 +144,11 @@ Composer::Answer Composer::refusal(const Refused& refused, std::string_view deta
         .append(R"(","status":)")
         .append(Digits(wording.status).view());
     body_.append(R"(,"reason":")").append(name(refused.reason)).append(R"(","detail":)");
-    detail.empty() ? void(body_.append("\"").append(wording.detail).append("\""))
-                   : append_quoted(body_, detail);
+    if (detail.empty()) {
+        body_.append("\"").append(wording.detail).append("\"");
+    } else {
+        append_quoted(body_, detail);
+    }
     return {head_, body_.append("}\n")};
 }
 

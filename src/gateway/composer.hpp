@@ -14,9 +14,6 @@
 
 namespace stopbank::gateway {
 
-// Whether the refusal is a 4xx, or the like for gRPC.
-bool blames_caller(Refusal reason);
-
 class Composer {
 public:
     struct Answer {
@@ -34,7 +31,7 @@ public:
 
     const http::Head& upstream_request(const http::Head& request, const Forwarding& forwarding);
 
-    // `detail` replaces the reason's usual explanation, unless it is empty.
+    // `detail` replaces the reason's usual explanation, unless it is empty or a shortage is the cause.
     Answer refusal(const Refused& refused, std::string_view detail, bool grpc);
     // `port` is that of the listener with TLS, or zero.
     Answer redirect_to_https(const http::Head& request, std::uint16_t port);
@@ -66,8 +63,5 @@ private:
     http::Digits forwards_;
     http::Digits seconds_;
 };
-
-// How many more intermediaries may pass the request on, for the methods that heed such a count.
-std::optional<std::uint64_t> forwards_left(const http::Head& request);
 
 }  // namespace stopbank::gateway

@@ -7,7 +7,7 @@
 // Any phase may end in an answer of the gateway's own. Every path ends in `finish`, exactly once, and no
 // member is touched after it. The request's side is in exchange_request.cpp, the attempts in
 // exchange_call.cpp, and the answer in exchange_reply.cpp. What an escort may do is in exchange_escort.cpp,
-// and authentication and buffering are in exchange_guards.cpp.
+// and authentication and buffering are in exchange_filters.cpp.
 
 #include <array>
 #include <memory>
@@ -69,7 +69,9 @@ private:
     void redirect();
     void admit();
     // Each side of a conversation waits for the other, so neither can be buffered.
-    [[nodiscard]] bool may_buffer() const { return record_.route->guarded && !grpc_ && !request_->websocket; }
+    [[nodiscard]] bool may_buffer() const {
+        return record_.route->filtered && !grpc_ && !request_->websocket;
+    }
     void buffer_request();
     void buffer_response();
     void visit_cache();

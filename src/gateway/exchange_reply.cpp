@@ -88,11 +88,8 @@ void Exchange::on_reply_end(Attempt& attempt, const http::Fields& trailers) {
 void Exchange::refuse(const Refused& refused, std::string_view detail) {
     if (phase_ == Phase::relaying) return break_off();
     stop_call();
-    record_.refusal = refused.reason;
-    record_.shortage = refused.shortage;
+    record_.note(refused);
     if (escort_ != nullptr) escort_->refused = refused;
-    record_.missed_deadline = refused.reason == Refusal::deadline_exceeded ||
-                              (refused.reason == Refusal::outcome_unknown && refused.timed_out);
     if (record_.route != nullptr && may_soften(refused.reason) && fall_back()) return;
     answer(shop_.composer.refusal(refused, detail, grpc_), Outcome::refused);
 }

@@ -21,16 +21,6 @@ bool asks_for_events(const http::Head& request) {
     return request.fields.find(Token::accept).value_or("") == "text/event-stream";
 }
 
-Refusal refusal_for(const http::Fault& fault) {
-    switch (fault.kind) {
-        case http::Fault::Kind::head_too_large: return Refusal::headers_too_large;
-        case http::Fault::Kind::head_too_slow: return Refusal::request_timeout;
-        case http::Fault::Kind::no_memory: return Refusal::overloaded;
-        case http::Fault::Kind::malformed: break;
-    }
-    return Refusal::bad_request;
-}
-
 }  // namespace
 
 Exchange::Exchange(Workshop& shop)
@@ -74,10 +64,10 @@ void Exchange::start(http::ServerStream& caller, const http::Head& head, const P
     route.leg.policy->prefetch();
     record_.route = &route;
     if (head.content_length > route.max_body_bytes) return refuse({Refusal::body_too_large});
-    if (forwards_left(head) == 0) {
+    if (http::forwards_left(head) == 0) {
         return answer(shop_.composer.empty(head.method == "OPTIONS" ? 200 : 501), Outcome::refused);
     }
-    if (route.guarded && route.config->auth) return authenticate(route);
+    if (route.filtered && route.config->auth) return authenticate(route);
     admit();
 }
 
@@ -136,7 +126,9 @@ const Switch* Exchange::active_switch() {
 void Exchange::screen(const Leg& leg) {
     if ((escort_ != nullptr || record_.route->durable) && hand_over(leg)) return;
     if (const auto refused = begin_call(leg, false)) {
-        return refuse(*refused, began_call_ ? "" : "the service has as many streams open as it may");
+        return refuse(*refused, began_call_ || refused->shortage
+                                    ? ""
+                                    : "the service has as many streams open as it may");
     }
     const http::Head& head = *request_;
     owes_continue_ = head.has_body && head.fields.has(Token::expect);
@@ -231,8 +223,19 @@ void Exchange::on_end(const http::Fields& trailers) {
 }
 
 void Exchange::on_fault(const http::Fault& fault) {
-    refuse(fault.kind == http::Fault::Kind::no_memory ? shop_.memory_refusal() : Refused{refusal_for(fault)},
-           fault.text);
+    switch (fault.kind) {
+        case http::Fault::Kind::malformed: return refuse({Refusal::bad_request}, fault.text);
+        case http::Fault::Kind::head_too_large: return refuse({Refusal::headers_too_large}, fault.text);
+        case http::Fault::Kind::head_too_slow: return refuse({Refusal::request_timeout}, fault.text);
+        case http::Fault::Kind::no_memory: break;
+    }
+    Refused refused = shop_.memory_refusal();
+    if (phase_ == Phase::calling) {
+        stop_call();
+        // Part of a write has gone upstream, so nothing may promise that none of it was done.
+        if (call_.refused().reason == Refusal::outcome_unknown) refused.reason = Refusal::outcome_unknown;
+    }
+    refuse(refused);
 }
 
 // An attempt that is congested, or a spool, holds about one read.
@@ -259,7 +262,11 @@ void Exchange::wait() {
     if (phase_ == Phase::gathering && !request_->content_length && !buffering_)
         due = std::min(due, grpc_ ? now() : lasting_at);
     if (phase_ == Phase::calling && !streaming_ && !request_->content_length) {
-        now() < lasting_at ? void(due = std::min(due, lasting_at)) : become_stream();
+        if (now() < lasting_at) {
+            due = std::min(due, lasting_at);
+        } else {
+            become_stream();
+        }
     }
     timer_.set(due);
 }

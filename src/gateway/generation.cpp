@@ -135,7 +135,7 @@ void Generation::bind_routes(const Surroundings& surroundings) {
             .streaming = route.streaming,
             .objective = route.objective ? &*route.objective : nullptr,
         });
-        served.guarded = route.auth || route.buffer.request != 0 || route.buffer.response != 0;
+        served.filtered = route.auth || route.buffer.request != 0 || route.buffer.response != 0;
         if (route.auth) served.auth_route = next_auth_route++;
         for (const config::FlagRule& rule : route.when_flag) {
             served.switches.push_back(

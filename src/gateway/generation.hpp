@@ -64,7 +64,7 @@ struct ServedRoute {
     std::uint64_t max_body_bytes = 0;
     bool reshapes = false;  // it edits the target or some fields
     bool durable = false;   // it has keyed writes or jobs
-    bool guarded = false;   // it authenticates, or buffers
+    bool filtered = false;  // it authenticates, or buffers
     bool streaming = false;
     const config::Objective* objective = nullptr;
     std::size_t auth_route = 0;  // the index of the route that its checks run under

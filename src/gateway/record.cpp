@@ -1,6 +1,6 @@
 #include "gateway/record.hpp"
 
-#include "gateway/composer.hpp"
+#include "gateway/refusal_wording.hpp"
 
 namespace stopbank::gateway {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "gateway/generation.hpp"
 #include "http/message.hpp"
+#include "stopbank/call.hpp"
 
 namespace stopbank::gateway {
 
@@ -28,6 +29,13 @@ struct Record {
     std::uint32_t attempts = 0;
     Duration queued{};
     std::uint64_t body_bytes = 0;
+
+    void note(const Refused& refused) {
+        refusal = refused.reason;
+        shortage = refused.shortage;
+        missed_deadline = refused.reason == Refusal::deadline_exceeded ||
+                          (refused.reason == Refusal::outcome_unknown && refused.timed_out);
+    }
 };
 
 void count(const Record& record, const Generation& generation, std::size_t worker, TimePoint now);

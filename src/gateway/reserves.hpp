@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <utility>
 
 #include "net/heap.hpp"
 #include "policy/memory_budget.hpp"
@@ -34,7 +35,7 @@ public:
         return short_of_memory() && net::heap::bytes() > budget().exhausted_above();
     }
 
-    void count_refusal(Shortage shortage) { ++refusals_[static_cast<std::size_t>(shortage)]; }
+    void count_refusal(Shortage shortage) { ++refusals_[std::to_underlying(shortage)]; }
     void count_closed(std::size_t connections) { closed_ += connections; }
     [[nodiscard]] Counts refusals() const {
         Counts counts{};

@@ -58,7 +58,7 @@ Guard::~Guard() = default;
 detail::Ending Guard::run(const CallOptions& options, const std::function<void(Attempt&)>& work) {
     std::unique_ptr<Seat> seat = state_->borrow();
     detail::Ending ending =
-        seat->run({.route = state_->policy.route(static_cast<std::size_t>(options.priority)),
+        seat->run({.route = state_->policy.route(std::to_underlying(options.priority)),
                    .request = {.tenant = options.tenant,
                                .timeout = options.timeout,
                                .safe = options.idempotent.value_or(state_->settings.idempotent)},

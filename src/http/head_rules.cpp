@@ -68,7 +68,11 @@ const Fault* settle_connection(Fields& fields, Persistence& persistence) {
             for (std::string_view rest = field.value; !rest.empty();) {
                 const std::string_view option = trimmed(take_until(rest, ','));
                 close |= same_text(option, "close");
-                same_text(option, "keep-alive") ? void(keep_alive = true) : named.push_back(option);
+                if (same_text(option, "keep-alive")) {
+                    keep_alive = true;
+                } else {
+                    named.push_back(option);
+                }
             }
         }
         if (named.size() > max_connection_options) return &too_many_options;

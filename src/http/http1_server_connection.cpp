@@ -224,7 +224,11 @@ void Http1ServerConnection::close() {
     if (was == State::closed) return;
     // Only a body that ends at the close needs a reset to show that it is not whole.
     const bool cut_short = (was == State::serving && responding_) || socket_->congested();
-    cut_short&& writer_.framing() == Framing::until_close ? socket_->abort() : socket_->close();
+    if (cut_short && writer_.framing() == Framing::until_close) {
+        socket_->abort();
+    } else {
+        socket_->close();
+    }
     timer_.cancel();
     server_.retire(*this);
     if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_broken(Breakage::gone);

@@ -45,7 +45,7 @@ constexpr auto names = std::to_array<std::string_view>({
     "X-Forwarded-Proto",
     "X-Timeout-Ms",
 });
-static_assert(names.size() == static_cast<std::size_t>(Token::x_timeout_ms) + 1);
+static_assert(names.size() == std::to_underlying(Token::x_timeout_ms) + 1);
 
 constexpr std::size_t slot_count = 256;
 
@@ -77,7 +77,7 @@ Token token_of(std::string_view name) {
 }
 
 std::string_view name_of(Token token) {
-    return names[static_cast<std::size_t>(token)];
+    return names[std::to_underlying(token)];
 }
 
 void Fields::remove_present(TokenSet tokens) {

@@ -97,4 +97,10 @@ std::string_view reason_phrase(unsigned status) {
                                            : std::string_view(beast::obsolete_reason(known));
 }
 
+std::optional<std::uint64_t> forwards_left(const Head& request) {
+    const auto count = request.fields.find(Token::max_forwards);
+    if (!count || (request.method != "OPTIONS" && request.method != "TRACE")) return std::nullopt;
+    return whole_number(*count);
+}
+
 }  // namespace stopbank::http

@@ -31,4 +31,7 @@ std::string_view host_of(std::string_view authority);
 
 std::string_view reason_phrase(unsigned status);
 
+// How many more intermediaries may pass the request on, for the methods that heed such a count.
+std::optional<std::uint64_t> forwards_left(const Head& request);
+
 }  // namespace stopbank::http

@@ -1,5 +1,6 @@
 #include "jobs/delivery.hpp"
 
+#include "gateway/auth_check.hpp"
 #include "http/values.hpp"
 
 namespace stopbank::jobs {
@@ -21,6 +22,10 @@ Delivery::Delivery(Line& line, store::ClaimedJob job, const store::JobWish& wish
 void Delivery::start(Place place) {
     place_ = place;
     request_ = unpack_request(job_.request);
+    if (const auto& auth = route_.config->auth; auth && job_.anonymous) {
+        request_.head.fields = gateway::without_claims(request_.head.fields, *auth);
+        request_.trailers = gateway::without_claims(request_.trailers, *auth);
+    }
     const config::Jobs& settings = *route_.config->jobs;
     errand_.keep_vigil(std::make_shared<gateway::Vigil>(
         settings.listen_for, settings.max_reply_bytes,

@@ -55,9 +55,10 @@ void Enquiry::on_found(const std::optional<store::JobView>& job) {
     if (!job) return refuse(Refusal::no_route, no_such_job);
     job_ = job;
     route_ = route_of(*job);
-    // Nobody is left to vouch for the caller.
-    if (route_ == nullptr && job->authenticated) return refuse(Refusal::no_route, no_such_job);
-    if (route_ == nullptr || !route_->config->auth) return describe();
+    if (route_ == nullptr || !route_->config->auth) {
+        // Nobody is left to vouch for the caller.
+        return job->authenticated ? refuse(Refusal::no_route, no_such_job) : describe();
+    }
     // The fields that name the owner may be the authentication service's to give.
     timer_.cancel();
     exchange_->authenticate(*route_);

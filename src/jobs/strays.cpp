@@ -19,13 +19,13 @@ bool adopt_strays(store::Transaction& work, const gateway::Generation& generatio
     }
     declare_lines(work, work.process, own);
 
-    const auto rerouting = [&](std::string_view start, std::string_view upstream) -> const std::string* {
-        const StoredRequest request = unpack_request(start);
+    const auto rerouting = [&](const store::StrayJob& job) -> const std::string* {
+        const StoredRequest request = unpack_request(job.request);
         // What comes after the host shows that it was not cut off.
         if (request.head.fields.empty()) return nullptr;
         const gateway::ServedRoute* route = route_for_job(generation, request.head);
-        const bool fits =
-            route != nullptr && (upstream.empty() || upstream == route->config->policy.upstream);
+        if (route == nullptr || (route->config->auth && !job.authenticated)) return nullptr;
+        const bool fits = job.upstream.empty() || job.upstream == route->config->policy.upstream;
         return fits ? &route->config->policy.name : nullptr;
     };
     bool more = false;

@@ -3,11 +3,11 @@
 #include <arpa/inet.h>
 
 #include <array>
-#include <charconv>
 
 #include <fmt/core.h>
 
 #include "net/descriptor.hpp"
+#include "net/spelling.hpp"
 
 namespace stopbank::net {
 
@@ -21,17 +21,16 @@ std::optional<Address> Address::parse(std::string_view text) {
     }
     const std::size_t colon = text.rfind(':');
     if (colon == std::string_view::npos) return std::nullopt;
-    std::uint16_t port = 0;
-    const auto [end, error] = std::from_chars(text.begin() + colon + 1, text.end(), port);
-    if (error != std::errc{} || end != text.end()) return std::nullopt;
+    const auto port = integer<std::uint16_t>(text.substr(colon + 1));
+    if (!port) return std::nullopt;
 
     const std::string_view host = text.substr(0, colon);
     if (host.starts_with('[') && host.ends_with(']')) {
-        sockaddr_in6& v6 = address.storage_.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+        sockaddr_in6& v6 = address.storage_.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(*port)};
         const std::string bare(host.substr(1, host.size() - 2));
         if (inet_pton(AF_INET6, bare.c_str(), &v6.sin6_addr) != 1) return std::nullopt;
     } else {
-        sockaddr_in& v4 = address.storage_.v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
+        sockaddr_in& v4 = address.storage_.v4 = {.sin_family = AF_INET, .sin_port = htons(*port)};
         if (inet_pton(AF_INET, std::string(host).c_str(), &v4.sin_addr) != 1) return std::nullopt;
     }
     return address;
@@ -63,9 +62,7 @@ std::uint16_t Address::port() const {
 
 std::string Address::text() const {
     if (is_unix()) return fmt::format("unix:{}", path());
-    const std::string host = ip();
-    if (!host.contains(':')) return fmt::format("{}:{}", host, port());
-    return fmt::format("[{}]:{}", host, port());
+    return fmt::format("{}:{}", bracketed(ip()), port());
 }
 
 bool Address::loopback() const {

@@ -2,9 +2,9 @@
 
 // One thread's event loop, over edge-triggered epoll: a descriptor is registered once and never again.
 //
-// A turn is: wait, read the clock, events, timers, posted work, the owner's hook, then destruction of what
-// was retired. So an object that is retired, rather than deleted, outlives every event that names it.
-// Only `post` and `wake` may be called from another thread.
+// A turn is: wait, read the clock, the owner's first hook, events, timers, posted work, its last hook, then
+// destruction of what was retired. So an object that is retired, rather than deleted, outlives every event
+// that names it. Only `post` and `wake` may be called from another thread.
 
 #include <cstdint>
 #include <functional>

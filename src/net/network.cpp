@@ -3,13 +3,15 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <charconv>
+
+#include "net/spelling.hpp"
 
 namespace stopbank::net {
 
 std::optional<Network> Network::of_host(std::string_view text) {
     Network host;
     if (text == "unix") return host;
+    if (text.contains('\0')) return std::nullopt;
     std::array<char, INET6_ADDRSTRLEN> terminated{};
     if (text.copy(terminated.data(), terminated.size() - 1) < text.size()) return std::nullopt;
     const bool v6 = text.contains(':');
@@ -27,9 +29,10 @@ std::optional<Network> Network::parse(std::string_view text) {
     const std::size_t slash = text.find('/');
     auto network = of_host(text.substr(0, slash));
     if (!network || slash == std::string_view::npos) return network;
-    const unsigned most = network->bits_;
-    const auto [end, error] = std::from_chars(text.begin() + slash + 1, text.end(), network->bits_);
-    return error == std::errc{} && end == text.end() && network->bits_ <= most ? network : std::nullopt;
+    const auto bits = integer<unsigned>(text.substr(slash + 1));
+    if (!bits || *bits > network->bits_) return std::nullopt;
+    network->bits_ = *bits;
+    return network;
 }
 
 std::string Network::address() const {

@@ -40,14 +40,6 @@ double Report::share_of_ideal() const {
     return due > 0 ? served / due : 1;
 }
 
-double Report::least_share() const {
-    double least = 1;
-    for (const Share& share : shares) {
-        if (share.ideal > 0) least = std::min(least, static_cast<double>(share.useful) / share.ideal);
-    }
-    return least;
-}
-
 Duration Report::latency_at(double quantile) const {
     if (latencies.empty()) return {};
     std::vector<Duration> sorted = latencies;

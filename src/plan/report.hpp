@@ -60,7 +60,6 @@ struct Report {
     [[nodiscard]] Tally total() const;
     // Serving one tenant beyond its due does not make up for starving another.
     [[nodiscard]] double share_of_ideal() const;
-    [[nodiscard]] double least_share() const;
     [[nodiscard]] Duration latency_at(double quantile) const;
 };
 

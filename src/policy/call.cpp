@@ -21,8 +21,8 @@ using Verdict = policy::Waiter::Verdict;
 
 namespace {
 
-// Also cuts the fleet's limits back to their floors, if this thread is the first to notice.
-bool lease_lapsed(const policy::RouteState& route, TimePoint now) {
+// Says whether it has lapsed. The first thread to notice cuts the fleet's limits back to their floors.
+bool enforce_lease(const policy::RouteState& route, TimePoint now) {
     policy::Lease* lease = route.generation().lease.get();
     return lease != nullptr && lease->lapsed(now);
 }
@@ -121,7 +121,7 @@ bool Call::pass_lag(TimePoint now) {
 bool Call::draw_tokens(bool for_attempt, TimePoint now) {
     const policy::RateLimiters& limiters = for_attempt ? route().attempt_rates() : route().call_rates();
     const Duration patience = flying() == nullptr ? last_start(now) - now : Duration::zero();
-    lease_lapsed(route(), now);
+    enforce_lease(route(), now);
     const auto answer =
         policy::take_all(limiters, {waiter_.tenant, progress_.address, waiter_.background()}, patience, now);
     // Background work books no token that a live call may come to want, so it asks again.
@@ -162,7 +162,7 @@ bool Call::advance(TimePoint now) {
     if (now >= progress_.due) return stop(Refusal::deadline_exceeded, now);
     if (progress_.tried != 0 && !progress_.resendable) return stop(Refusal::upstream_failed, now);
     // Slots may have been granted under a share that ended while the process was frozen.
-    if (lease_lapsed(route(), now) && std::ranges::any_of(route().hard_limits(), &policy::Slots::overdrawn))
+    if (enforce_lease(route(), now) && std::ranges::any_of(route().hard_limits(), &policy::Slots::overdrawn))
         return_slots();
     if (!progress_.seated && (!pass_backpressure(now) || !take_slots(now))) return false;
     return route().attempt_rates().empty() || charge_budgets(now);

@@ -152,7 +152,7 @@ void FleetBinding::add_concurrency(const Generation& generation, const Ceiling& 
     Terms terms{.total = {*ceiling.max}};
     std::vector<std::shared_ptr<const UsualLatency>> latencies;
     for (const RouteState& route : generation.routes) {
-        if (std::ranges::count(route.hard_limits(), ceiling.slots.get()) == 0) continue;
+        if (!std::ranges::contains(route.hard_limits(), ceiling.slots.get())) continue;
         terms.settle = std::max(terms.settle, route.upstream_settings().linger);
         latencies.emplace_back(route.shared_memory(), &route.memory().latency);
     }

@@ -53,8 +53,9 @@ void Lag::confirm(const Peak& peak) {
     if (peak.length > witnessed) witness_ = peak;
 }
 
-bool Lag::explains(TimePoint since, Duration elapsed) const {
-    return lags_in_an_attempt * std::ranges::lower_bound(peaks_, since, {}, &Peak::at)->length >= elapsed;
+Duration Lag::explains_since(TimePoint since) const {
+    if (since > last_at_) return Duration::zero();
+    return lags_in_an_attempt * std::ranges::lower_bound(peaks_, since, {}, &Peak::at)->length;
 }
 
 double Lag::share_to_shed(Duration given, Tier tier) const {

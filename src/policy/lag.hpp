@@ -20,8 +20,10 @@ public:
 
     // Whether the thread may itself have lost much of the time `elapsed`, which began at `since`.
     [[nodiscard]] bool clouds(TimePoint since, Duration elapsed) const {
-        return since <= last_at_ && explains(since, elapsed);
+        return since <= last_at_ && explains_since(since) >= elapsed;
     }
+    // The longest such time.
+    [[nodiscard]] Duration explains_since(TimePoint since) const;
     // Zero unless it was as late twice running, with no rest between: one stall is no shortage.
     [[nodiscard]] Duration standing() const { return standing_; }
     // Of new calls that have the time `given`. Never all, so that no refusal locks itself in.
@@ -35,7 +37,6 @@ private:
 
     void remember(const Peak& peak);
     void confirm(const Peak& peak);
-    [[nodiscard]] bool explains(TimePoint since, Duration elapsed) const;
 
     TimePoint last_at_ = TimePoint::min();
     Duration standing_{};

@@ -35,7 +35,7 @@ Station& LaneState::visit_another(const RouteState& route) {
 void LaneState::hand_in() {
     for (Station* station : visited_) {
         station->visited = false;
-        station->batch.lagged = lag_.clouds(now_, Duration::zero());
+        station->batch.explained = lag_.explains_since(now_);
         station->upstream->learn(station->batch, actor(), random_);
     }
     visited_.clear();

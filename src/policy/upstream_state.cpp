@@ -71,14 +71,18 @@ UpstreamStatus UpstreamState::status(TimePoint now) const {
 }
 
 bool UpstreamState::advance_limit_clock(Batch& batch, TimePoint now) {
-    const LimitClock::Turn turn{batch.samples.size(), std::exchange(batch.clouded, 0), batch.lagged};
+    const LimitClock::Turn turn{
+        .samples = batch.samples.size(),
+        .clouded = std::exchange(batch.clouded, 0),
+        .latency = batch.samples.empty() ? Duration::zero() : batch.samples.back().attempt.latency,
+        .explained = batch.explained};
     if (!limit_) return false;
-    limit_clock_.advance(now, turn);
+    const bool telling = limit_clock_.advance(now, turn);
     if (limit_clock_.lost(limit_->limit().has_value())) {
         limit_.emplace(clock_offset_);
         limit_clock_ = {};
     }
-    return !turn.tells_nothing();
+    return telling;
 }
 
 void UpstreamState::learn(Batch& batch, const Admission::Actor& actor, Random& random) {

@@ -36,7 +36,7 @@ struct Batch {
     std::vector<Sample> samples;
     std::uint64_t first_attempts = 0;
     std::size_t clouded = 0;  // samples that the lane's own lag may explain
-    bool lagged = false;      // in this turn
+    Duration explained{};     // the longest latency that its lag in this turn may
 };
 
 class UpstreamState final : public Upstream {

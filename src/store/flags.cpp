@@ -13,8 +13,10 @@ FlagValues read_flags(Database& database) {
 
 void write_flag(Database& database, std::string_view name, std::optional<bool> enabled) {
     if (!enabled) return database.send("DELETE FROM stopbank_flags WHERE name = $1", {name});
-    database.send("INSERT INTO stopbank_flags VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET enabled = $2",
-                  {name, *enabled ? 1 : 0});
+    database.send(
+        "INSERT INTO stopbank_flags (name, enabled) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET enabled "
+        "= $2",
+        {name, *enabled ? 1 : 0});
 }
 
 }  // namespace stopbank::store

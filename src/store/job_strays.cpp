@@ -17,7 +17,7 @@ void declare_lines(Transaction& transaction, std::int64_t process, RouteNames ro
                           {process, row[0].text});
     }
     for (const std::string& route : routes)
-        database.send("INSERT INTO stopbank_lines VALUES ($1, $2)", {process, route});
+        database.send("INSERT INTO stopbank_lines (process, route) VALUES ($1, $2)", {process, route});
 }
 
 bool has_line(Transaction& transaction, std::string_view route) {
@@ -29,13 +29,13 @@ bool has_line(Transaction& transaction, std::string_view route) {
 bool reroute_jobs(Transaction& transaction, const std::string& route, LinePlace& place,
                   const Rerouting& rerouting) {
     const Rows rows = transaction.database.query(
-        R"(SELECT tenant, urgency, id, bytes, substr(request, 1, CAST($6 AS INTEGER)), upstream FROM stopbank_jobs
-           WHERE state = 'queued' AND route = $1 AND (tenant, urgency, id) > ($2, $3, $4)
+        R"(SELECT tenant, urgency, id, bytes, substr(request, 1, CAST($6 AS INTEGER)), upstream, authenticated
+           FROM stopbank_jobs WHERE state = 'queued' AND route = $1 AND (tenant, urgency, id) > ($2, $3, $4)
            ORDER BY tenant, urgency, id LIMIT $5)",
         {route, Bytes{place.tenant}, place.urgency, Bytes{place.id}, sweep_batch, request_start_bytes});
     bool moved = false;
     for (const Row& row : rows) {
-        const std::string* new_route = rerouting(row[4].text, row[5].text);
+        const std::string* new_route = rerouting({row[4].text, row[5].text, row[6].number != 0});
         if (new_route == nullptr) continue;
         // The concatenations leave the planner only the index of ids.
         transaction.database.send(

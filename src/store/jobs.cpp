@@ -115,15 +115,16 @@ std::vector<std::string> waiting_tenants(Transaction& transaction, std::string_v
 void claim_jobs(Transaction& transaction, const JobWish& wish, const std::string& tenant, std::int64_t most,
                 std::int64_t& bytes_left, std::vector<ClaimedJob>& claimed) {
     transaction.database.send(
-        R"(SELECT id, attempts, safe, bytes FROM stopbank_jobs
+        R"(SELECT id, attempts, safe, bytes, coalesce(authenticated, 1) FROM stopbank_jobs
            WHERE state = 'queued' AND route = $1 AND tenant = $2 AND expires > $3
            ORDER BY urgency, id LIMIT $4 {skip_locked})",
         {wish.route, Bytes{tenant}, transaction.now, most}, [&, tenant](Rows& rows) {
             for (Row& row : rows) {
                 if (bytes_left <= 0) return;
                 bytes_left -= row[3].number;
-                const ClaimedJob& job = claimed.emplace_back(ClaimedJob{
-                    std::move(row[0].text), tenant, row[1].number, wish.repeatable || row[2].number != 0});
+                const ClaimedJob& job = claimed.emplace_back(
+                    ClaimedJob{std::move(row[0].text), tenant, row[1].number,
+                               wish.repeatable || row[2].number != 0, row[4].number == 0});
                 transaction.database.send(
                     R"(UPDATE stopbank_jobs SET state = $2, holder = $3, fence = $4, repeatable = $5,
                            attempts = attempts + $6, started = CASE WHEN started = 0 THEN $6 * $7 ELSE started END

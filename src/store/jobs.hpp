@@ -74,6 +74,7 @@ struct ClaimedJob {
     std::string tenant;
     std::int64_t attempts = 0;  // before this one
     bool repeatable = false;
+    bool anonymous = false;  // known to have been accepted without `auth`
     std::string request;
 };
 
@@ -155,8 +156,14 @@ struct LinePlace {
     std::string id;
 };
 
-// From the start of a job's request and its upstream, which may be unknown, to its new route; or to null.
-using Rerouting = std::function<const std::string*(std::string_view request, std::string_view upstream)>;
+struct StrayJob {
+    std::string_view request;   // its start
+    std::string_view upstream;  // empty if unknown
+    bool authenticated = false;
+};
+
+// Gives a job's new route, or null.
+using Rerouting = std::function<const std::string*(const StrayJob&)>;
 
 // Moves some of the jobs that are queued after `place`, and advances it; at the end, back to the start.
 // Says whether any was moved and more may be left.

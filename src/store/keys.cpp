@@ -66,7 +66,9 @@ void insert(Transaction& transaction, const Key& key, const KeyWish& wish, KeyFi
         if (first_try) insert(transaction, key, wish, finding, on_taken, false);
     };
     transaction.database.send(
-        R"(INSERT INTO stopbank_keys SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14
+        R"(INSERT INTO stopbank_keys (slot, owner, payload, state, holder, fence, created, keep, expires, route,
+                                      name, summary, reply, host)
+           SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14
            WHERE $15 = 0
               OR NOT EXISTS (SELECT 1 FROM stopbank_keys WHERE name = $11 AND payload = $3 AND host IS NULL)
            ON CONFLICT DO NOTHING)",

@@ -8,6 +8,7 @@ namespace stopbank::store {
 namespace {
 
 // A store's version is how many of these it has had. Add to the end, and never change a released one.
+// The process before a takeover goes on with the new schema, so an INSERT names its columns.
 constexpr std::array migrations = {
     "CREATE TABLE stopbank_flags (name TEXT PRIMARY KEY, enabled BIGINT NOT NULL)",
 

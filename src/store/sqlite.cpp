@@ -34,18 +34,16 @@ public:
     explicit Sqlite(std::string path) : path_(std::move(path)) {
         // SQLite gives its other files the mode of this one, and reports any failure below.
         mknod(path_.c_str(), S_IFREG | this_user_alone, 0);
-        sqlite3* handle = nullptr;
-        const int result =
-            sqlite3_open_v2(path_.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
-        handle_.reset(handle);
+        const int result = sqlite3_open_v2(path_.c_str(), std::out_ptr(handle_),
+                                           SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
         check(result);
-        sqlite3_busy_handler(handle, wait_for_other_writer, nullptr);
+        sqlite3_busy_handler(handle_.get(), wait_for_other_writer, nullptr);
         const Row tables = query("SELECT count(*), sum(name = 'stopbank_schema') FROM sqlite_schema")[0];
         if (tables[0].number > 0 && tables[1].number == 0) fail("the file is another program's database");
         // It may have been made by hand, or restored from a copy.
         for (const char* suffix : {"", "-wal"}) chmod((path_ + suffix).c_str(), this_user_alone);
         // Keys land all over their indexes, so a long log lets one copy of a page serve many commits.
-        check(sqlite3_exec(handle,
+        check(sqlite3_exec(handle_.get(),
                            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
                            "PRAGMA wal_autocheckpoint = 8192; PRAGMA cache_size = -8192;"
                            "PRAGMA temp_store = MEMORY",
@@ -162,7 +160,7 @@ private:
     int lock_byte(int command, std::int64_t offset) {
         struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
         if (fcntl(presence_.get(), command, &lock) != 0) {
-            fail(fmt::format("cannot lock {}-alive: {}", path_, std::strerror(errno)));
+            fail(fmt::format("cannot lock {}-alive: {}", path_, std::generic_category().message(errno)));
         }
         return lock.l_type;
     }

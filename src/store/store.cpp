@@ -56,7 +56,7 @@ void Store::connect() {
     auto database = open(location_);
     database->announce(process_);
     // Others may have taken this process for dead while it was away.
-    database->query("INSERT INTO stopbank_processes VALUES ($1) ON CONFLICT DO NOTHING", {process_});
+    database->query("INSERT INTO stopbank_processes (id) VALUES ($1) ON CONFLICT DO NOTHING", {process_});
     database_ = std::move(database);
 }
 

@@ -121,7 +121,9 @@ void KeyedWrite::on_finish(const gateway::Record& record) {
     const bool still_running =
         reply_ && reply_->head->status == 409 && deduplicated_ && (unanswered_ > 0 || retaken_);
     if (relayed(record) && !unprocessed_ && !still_running) {
-        end_with(*reply_->head, *held_);
+        // The gateway itself ends an overdue gRPC call, and that ending is not the service's.
+        const bool cut = record.outcome == gateway::Outcome::broken;
+        cut ? end_with(*reply_->head, gateway::KeptReply(*reply_->head)) : end_with(*reply_->head, *held_);
     } else if (unanswered_ == 0) {
         end_unexecuted();
     } else {

@@ -9,6 +9,9 @@
 namespace stopbank::writes {
 namespace {
 
+// Any real name fits. PostgreSQL fails the whole transaction on an index entry of a few kilobytes.
+constexpr std::size_t longest_indexed_host = 255;
+
 using http::Token;
 
 constexpr std::size_t longest_key = 255;  // as at Stripe, whose keys most clients are made for
@@ -99,17 +102,18 @@ Keying keying_of(const gateway::Registrar::Arrival& arrival) {
     // An address is no identity: a caller that tries again may have a new one.
     const std::string_view tenant =
         arrival.record.tenant == arrival.record.client ? "" : arrival.record.tenant;
+    std::string host = host_name_of(head);
     store::Key key{.slot = digest({route.policy.name, *name}),
                    .name = std::move(*name),
-                   .host = host_name_of(head),
+                   .host = host.size() > longest_indexed_host ? digest({host}) : host,
                    .route = route.policy.name,
                    .summary = summary_of(head),
                    .keep = route.idempotency ? route.idempotency->keep : route.jobs->keep};
-    key.owner_in = [host = key.host, tenant = std::string(tenant), credentials = std::move(*credentials),
-                    certificate =
-                        std::string(certificate_of(arrival.provenance, head))](std::string_view slot) {
-        return digest({slot, host, tenant, certificate, credentials});
-    };
+    key.owner_in =
+        [host = std::move(host), tenant = std::string(tenant), credentials = std::move(*credentials),
+         certificate = std::string(certificate_of(arrival.provenance, head))](std::string_view slot) {
+            return digest({slot, host, tenant, certificate, credentials});
+        };
     key.owner = key.owner_in(key.slot);
     return {.key = std::move(key)};
 }

@@ -1,13 +1,15 @@
 """Writes with an Idempotency-Key. The upstream's own list of requests is the judge."""
 
 import json
+import random
 import signal
 
 import grpc
 import pytest
 
 from harness import PATIENCE, Gate, at_once, chunk, command, eventually, holds_for, reply, sql
-from test_grpc import Service
+from harness.http2 import Http2Upstream
+from test_grpc import GRPC, Service, call
 
 
 def numbered(exchange):
@@ -179,6 +181,21 @@ def test_a_reply_that_breaks_off_is_not_passed_off_as_whole(keyed):
     with pytest.raises(ConnectionError):
         pay(gateway)
     assert settled(gateway).outcome == "409 reply_not_kept" and ledger.count == 1
+
+
+def test_a_very_long_host_has_keys_like_any_other(serve, upstream, store):
+    gateway = serve(upstream(numbered), store=store, route={"idempotency": {"per": ["X-Customer"]}})
+    host = random.Random(1).randbytes(3000).hex()
+    assert [pay(gateway, Host=host + end).text for end in "aab"] == ["order 1", "order 1", "order 2"]
+
+
+def test_the_gateways_own_end_of_a_grpc_call_is_not_kept_as_the_reply(serve, upstream, tmp_path):
+    service = upstream(lambda exchange: exchange.begin_chunks(headers=GRPC), kind=Http2Upstream)
+    gateway = serve(service, service={"protocol": "http2"}, store=str(tmp_path / "s.db"),
+                    route={"idempotency": {"per": ["X-Customer"]}})
+    headers = {"grpc-timeout": "500m", "Idempotency-Key": "k", "X-Customer": "ann"}
+    assert ("grpc-status", "4") in call(gateway, headers=headers).response().trailers
+    assert call(gateway, headers=headers).response()["Stopbank-Refusal"] == "reply_not_kept"
 
 
 def test_a_grpc_call_is_replayed_with_its_trailers(serve, tmp_path):

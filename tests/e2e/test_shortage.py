@@ -2,11 +2,12 @@
 
 import contextlib
 import signal
+import socket
 import time
 
 import pytest
 
-from harness import Gate, eventually, reply
+from harness import PATIENCE, Gate, eventually, reply
 from harness.http2 import Http2Client
 
 SMALL = {"max_memory": "16MiB", "max_header_bytes": "1MiB", "header_timeout": "1m"}
@@ -40,6 +41,19 @@ def test_callers_that_hoard_memory_are_closed_and_the_rest_served(upstream, serv
     assert memory["bytes"] < memory["allowed_bytes"] == 16 << 20
 
 
+def test_a_write_that_is_shed_part_way_is_not_said_to_be_undone(serve):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        service.settimeout(PATIENCE)
+        gateway = serve(f"127.0.0.1:{service.getsockname()[1]}", limits=SMALL, workers=1)
+        writer = gateway.connect()
+        writer.send(f"POST / HTTP/1.1\r\nHost: a\r\nX: {'x' * 900_000}\r\nTransfer-Encoding: chunked\r\n\r\n")
+        with service.accept()[0]:
+            time.sleep(1.1)
+            for hoarder in [gateway.connect() for _ in range(100)]:
+                send(hoarder, "GET /" + "x" * 200_000)
+            assert writer.response().outcome == "502 outcome_unknown"
+
+
 def test_new_requests_are_refused_while_those_in_hand_fill_the_memory(upstream, serve):
     gate = Gate()
     service = upstream(gate)
@@ -49,7 +63,8 @@ def test_new_requests_are_refused_while_those_in_hand_fill_the_memory(upstream, 
     while not gateway.metric("stopbank_shortage_refusals_total", resource="memory"):
         assert len(waiting) < 100
         waiting.append(gateway.begin(headers={"X-Large": "x" * 200_000}))
-        eventually(lambda: waiting[-1].readable(0) or gateway.upstream()["queue"]["depth"] == len(waiting) - 1)
+        eventually(lambda: waiting[-1].readable(0)
+                   or gateway.upstream()["queue"]["depth"] == len(waiting) - 1)
     refusal = waiting.pop().response()
     assert refusal.outcome == "503 overloaded" and "Retry-After" in refusal
     assert refusal.json["detail"] == "the gateway itself is short of memory"

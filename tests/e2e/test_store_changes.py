@@ -99,6 +99,23 @@ def test_a_job_stays_behind_authentication_when_its_route_changes(serve, upstrea
     assert [gateway.get(url, who).status for who in (ALICE, {"X-User": "alice"})] == [200, 401]
     gateway.reload(with_routes(gateway, JOBS | {"path": "/other"}))
     assert gateway.get(url, {"X-User": "alice"}).status == 404
+    gateway.reload(with_routes(gateway, JOBS | {"name": "open"}))
+    assert gateway.get(url, {"X-User": "alice"}).status == 404
+
+
+def test_an_anonymous_job_gains_no_identity_from_a_route_with_authentication(serve, upstream, store):
+    ledger = upstream()
+    ledger.stop()
+    gateway = serve(ledger, store=store, route=JOBS | {"request_headers": {"remove": ["X-User"]}},
+                    upstreams={"auth": {"endpoints": [upstream(by_token).address]}})
+    accepted(gateway, **{"X-User": "admin"})
+    gateway.reload(with_routes(gateway, JOBS | {"name": "private", "auth": AUTH}))
+    eventually(lambda: sql(store, "SELECT route FROM stopbank_lines") == "private")
+    holds_for(1, lambda: sql(store, "SELECT route FROM stopbank_jobs") == "/")
+    gateway.reload(with_routes(gateway, JOBS | {"auth": AUTH}))
+    ledger.start()
+    ledger.wait_for(1)
+    assert "X-User" not in ledger.last
 
 
 @pytest.mark.parametrize("name", ["first", "renamed"])

@@ -91,7 +91,7 @@ void require_servable(const config::Config& config) {
         if (upstream.health_check) require_sendable(upstream.health_check->path);
     }
     for (const config::Route& route : config.routes) {
-        require(std::ranges::count(settings.routes, route.policy.name, &RouteSettings::name) == 0,
+        require(!std::ranges::contains(settings.routes, route.policy.name, &RouteSettings::name),
                 "the names of routes differ", route.policy.name);
         require(route.policy.reserve < route.policy.deadline, "a deadline leaves time", route.policy.name);
         settings.routes.push_back(route.policy);

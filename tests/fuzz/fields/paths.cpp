@@ -67,7 +67,7 @@ std::string after(Step step, std::string path) {
 
 Names read_by(const std::vector<Step>& server, std::string path) {
     for (const Step step : server) path = after(step, std::move(path));
-    const bool decoded = std::ranges::count(server, decode) > 0;
+    const bool decoded = std::ranges::contains(server, decode);
     Names names;
     for (const std::string_view name : config::split(path, '/')) {
         if (!name.empty()) names.push_back(decoded ? std::string(name) : gateway::percent_decoded(name));

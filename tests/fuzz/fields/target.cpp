@@ -80,9 +80,9 @@ void check_cache_rules(const Head& request) {
     const Head reply{.status = 200, .fields = request.fields};
     const config::CachedFallback owned{.per = {"Authorization"}};
     const auto keeps = [](const Head& asked, const Head& given, const config::CachedFallback& settings) {
-        const gateway::Keeping keeping = gateway::judge_reply(asked, given, settings);
-        require(in_range(keeping.age) && in_range(keeping.usable_for), "a reply's ages are within range");
-        return keeping.action == gateway::Keeping::Action::keep;
+        const gateway::CacheVerdict verdict = gateway::judge_reply(asked, given, settings);
+        require(in_range(verdict.age) && in_range(verdict.usable_for), "a reply's ages are within range");
+        return verdict.action == gateway::CacheVerdict::Action::keep;
     };
     require(!keeps(request, with(reply, "Cache-Control", "no-store"), owned), "no-store always holds");
     require(!keeps(request, with(reply, "Set-Cookie", "a=b"), owned), "no cookie is kept");

@@ -9,6 +9,7 @@
 
 #include <gtest/gtest.h>
 
+#include "config/file.hpp"
 #include "config/schema.hpp"
 #include "config/text.hpp"
 #include "scratch.hpp"

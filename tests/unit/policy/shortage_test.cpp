@@ -151,6 +151,28 @@ TEST(OwnLag, TheAdaptiveLimitTakesNoSaturationForAQueue) {
     }
 }
 
+TEST(OwnLag, ASmallLagLeavesASlowUpstreamItsLimit) {
+    Rig rig;
+    rig.upstream().adaptive = true;
+    rig.route().deadline = 3s;
+    std::vector<TimePoint> free_at(10);
+    rig.service = [&](const Caller&, const std::string&) {
+        TimePoint& worker = *std::ranges::min_element(free_at);
+        worker = std::max(worker, rig.now) + 300ms;
+        return answer(200, worker - rig.now);
+    };
+    rig.start();
+    rig.traffic(100, 60ms);
+    rig.traffic(1000, 10ms);
+    for (int turn = 0; turn < 2000; ++turn) {
+        rig.now += 10ms;
+        rig.lane().begin_turn(rig.now, 3ms, false);
+        rig.call();
+        rig.run_for(0ms);
+        ASSERT_LT(rig.status().limit.value_or(1000), 30U) << turn;
+    }
+}
+
 TEST(OwnLag, CloudsExactlyWhatItsWorstSinceExplains) {
     EXPECT_TRUE(rc::check([] {
         policy::Lag lag;

@@ -84,7 +84,7 @@ public:
             for (Client& client : clients_) client.act();
             lane_.run(frozen);
             const auto any = [&](Client::State state) {
-                return std::ranges::count(clients_, state, &Client::state) > 0;
+                return std::ranges::contains(clients_, state, &Client::state);
             };
             const bool can_act = any(Client::State::flying) || (left_ > 0 && any(Client::State::idle));
             busy = can_act || any(Client::State::waiting);

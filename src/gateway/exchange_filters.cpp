@@ -34,9 +34,7 @@ void Exchange::on_denied(const KeptReply& reply) {
 
 // Not through `refuse`, which would offer a fallback to a caller whom nobody has vouched for.
 void Exchange::on_unchecked(const Refused& refused, std::string_view detail) {
-    record_.refusal = refused.reason;
-    record_.shortage = refused.shortage;
-    record_.missed_deadline = refused.reason == Refusal::deadline_exceeded;
+    record_.note(refused);
     answer(shop_.composer.refusal(refused, detail, grpc_), Outcome::refused);
 }
 
