@@ -14,7 +14,8 @@ constexpr Duration look_interval = std::chrono::milliseconds(100);
 constexpr auto looks_kept =
     static_cast<std::size_t>(admin::Recent::period / look_interval) * admin::Recent::periods_kept;
 // Less is not worth the pause, nor the faults that bring the pages back.
-constexpr std::int64_t least_returned = std::int64_t{8} << 20U;
+constexpr std::int64_t least_returned = std::int64_t{4} << 20U;
+constexpr Duration return_interval = std::chrono::seconds(2);
 
 template <class Value>
 void keep_latest(std::deque<Value>& values, const Value& latest) {
@@ -32,6 +33,10 @@ Lookout::Lookout(net::Loop& loop, MemoryAllowance& allowance, gateway::Crew& cre
       timer_(loop, [this] { look(); }),
       counts_(1),
       closed_(1) {
+    // Left to itself, the C library raises both, and each thread then keeps up to 64 MiB that no trim
+    // reaches.
+    mallopt(M_MMAP_THRESHOLD, least_returned / 2);
+    mallopt(M_TRIM_THRESHOLD, least_returned);
     // For the registries, which are asked before the gateway serves.
     allowance_.settle(net::heap::bytes());
     set_budget();
@@ -69,12 +74,15 @@ void Lookout::set_budget() {
 // What one worker has freed is of no use to another until the kernel has it back.
 void Lookout::return_free_memory() {
     const std::int64_t heap = net::heap::bytes();
-    heap_peak_ = std::max(heap_peak_, heap);
-    const bool much_freed = heap_peak_ - heap > std::max(least_returned, heap);
-    const bool pressed = heap > reading_.bytes / 4 && allowance_.anonymous() > heap + reading_.bytes / 5;
+    const std::int64_t slack = allowance_.anonymous() - heap;
+    least_slack_ = std::min(least_slack_, slack);
+    const bool much_freed =
+        slack - least_slack_ > std::max(least_returned, heap) && loop_.now() >= next_return_;
+    const bool pressed = heap > reading_.bytes / 4 && slack > reading_.bytes / 5;
     if (!much_freed && !pressed) return;
     malloc_trim(0);
-    heap_peak_ = heap;
+    least_slack_ = allowance_.anonymous() - net::heap::bytes();
+    next_return_ = loop_.now() + return_interval;
 }
 
 void Lookout::log_shortages() {

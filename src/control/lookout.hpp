@@ -34,7 +34,8 @@ private:
     std::optional<std::uint64_t> max_memory_;
     std::optional<std::int64_t> heap_at_rest_;  // absent until the gateway serves
     MemoryAllowance::Reading reading_;
-    std::int64_t heap_peak_ = 0;                    // since memory was last handed back
+    std::int64_t least_slack_ = 0;  // resident but not allocated, since memory was last handed back
+    TimePoint next_return_;
     std::deque<gateway::Reserves::Counts> counts_;  // at each of the last looks, the oldest first
     std::deque<std::uint64_t> closed_;              // likewise
     std::array<bool, shortage_names.size()> logged_{};

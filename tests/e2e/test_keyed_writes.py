@@ -186,7 +186,8 @@ def test_a_reply_that_breaks_off_is_not_passed_off_as_whole(keyed):
 def test_a_very_long_host_has_keys_like_any_other(serve, upstream, store):
     gateway = serve(upstream(numbered), store=store, route={"idempotency": {"per": ["X-Customer"]}})
     host = random.Random(1).randbytes(3000).hex()
-    assert [pay(gateway, Host=host + end).text for end in "aab"] == ["order 1", "order 1", "order 2"]
+    assert [pay(gateway, Host=host).text for _ in range(2)] == ["order 1", "order 1"]
+    assert pay(gateway, Host=host + "b").outcome == "422 key_reused"
 
 
 def test_the_gateways_own_end_of_a_grpc_call_is_not_kept_as_the_reply(serve, upstream, tmp_path):
