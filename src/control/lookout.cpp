@@ -15,6 +15,7 @@ constexpr auto looks_kept =
     static_cast<std::size_t>(admin::Recent::period / look_interval) * admin::Recent::periods_kept;
 // Less is not worth the pause, nor the faults that bring the pages back.
 constexpr std::int64_t least_returned = std::int64_t{4} << 20U;
+constexpr int largest_kept_block = 2 << 20;  // above any socket's buffer
 constexpr Duration return_interval = std::chrono::seconds(2);
 
 template <class Value>
@@ -35,8 +36,8 @@ Lookout::Lookout(net::Loop& loop, MemoryAllowance& allowance, gateway::Crew& cre
       closed_(1) {
     // Left to itself, the C library raises both, and each thread then keeps up to 64 MiB that no trim
     // reaches.
-    mallopt(M_MMAP_THRESHOLD, least_returned / 2);
-    mallopt(M_TRIM_THRESHOLD, least_returned);
+    mallopt(M_MMAP_THRESHOLD, largest_kept_block);
+    mallopt(M_TRIM_THRESHOLD, largest_kept_block);
     // For the registries, which are asked before the gateway serves.
     allowance_.settle(net::heap::bytes());
     set_budget();

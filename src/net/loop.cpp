@@ -119,6 +119,11 @@ int Loop::watch(int descriptor, std::uint32_t events, Watcher& watcher) {
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0 ? 0 : errno;
 }
 
+void Loop::rewatch(int descriptor, std::uint32_t events, Watcher& watcher) {
+    epoll_event event{.events = events, .data = {.ptr = &watcher}};
+    epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, descriptor, &event);
+}
+
 void Loop::unwatch(int descriptor) {
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// One thread's event loop, over edge-triggered epoll: a descriptor is registered once and never again.
+// One thread's event loop, over edge-triggered epoll: a descriptor is registered once, and seldom changed.
 //
 // A turn is: wait, read the clock, the owner's first hook, events, timers, posted work, its last hook, then
 // destruction of what was retired. So an object that is retired, rather than deleted, outlives every event
@@ -93,6 +93,7 @@ public:
 
     // Returns 0 or an error number. Closing a descriptor's last copy ends the watch.
     [[nodiscard]] int watch(int descriptor, std::uint32_t events, Watcher& watcher);
+    void rewatch(int descriptor, std::uint32_t events, Watcher& watcher);
     void unwatch(int descriptor);
 
     // Calls the watcher within this turn, at most a few events after the handler that is running.

@@ -2,41 +2,66 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 
 namespace stopbank::net {
 namespace {
 
-// This much may be left in memory for a peer that stops reading.
-constexpr std::size_t largest_piece = std::size_t{256} << 10U;
+// For the process. Each holds two descriptors, and a sixty-fourth of a user's usual quota for pipes.
+constexpr int most_lent = 16;
+// Less is quicker to copy than a pipe is to make.
+constexpr std::size_t least_lent = std::size_t{32} << 10U;
+
+std::atomic<int> lent = 0;
 
 }  // namespace
 
+void Pipe::Return::operator()(Pipe* pipe) const {
+    delete pipe;
+    --lent;
+}
+
+// If the user's quota refuses the capacity, the pieces are smaller.
 Pipe::Pipe() {
+    if (!open() && !inlet_) checked(-1, "pipe2");
+}
+
+bool Pipe::open() {
     std::array<int, 2> ends{};
-    checked(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "pipe2");
+    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
     outlet_ = Descriptor(ends[0]);
     inlet_ = Descriptor(ends[1]);
-    // If the user's quota refuses this, the pieces are smaller.
-    fcntl(inlet_.get(), F_SETPIPE_SZ, largest_piece);
+    return fcntl(inlet_.get(), F_SETPIPE_SZ, capacity) >= 0;
 }
 
 ssize_t Pipe::fill_from(const Descriptor& socket, std::size_t most) {
-    const ssize_t count = splice(socket.get(), nullptr, inlet_.get(), nullptr, std::min(most, largest_piece),
-                                 SPLICE_F_NONBLOCK);
+    const ssize_t count = splice(socket.get(), nullptr, inlet_.get(), nullptr, most, SPLICE_F_NONBLOCK);
     if (count > 0) size_ = count;
+    spilled_ = false;
     return count;
 }
 
 void Pipe::send_to(const Descriptor& socket) {
-    const ssize_t count = splice(outlet_.get(), nullptr, socket.get(), nullptr, size_, SPLICE_F_NONBLOCK);
-    if (count > 0) size_ -= count;
+    while (size_ > 0) {
+        const ssize_t count = splice(outlet_.get(), nullptr, socket.get(), nullptr, size_, SPLICE_F_NONBLOCK);
+        if (count <= 0) return;
+        size_ -= count;
+    }
 }
 
-void Pipe::empty_into(Buffer& buffer) {
+Pipe::Lent Pipe::lend() {
+    if (size_ < least_lent) return nullptr;
+    Lent other(new Pipe(Unopened{}));
+    if (++lent > most_lent || !other->open()) return nullptr;
+    std::swap(*this, *other);
+    return other;
+}
+
+void Pipe::spill_into(Buffer& buffer) {
     if (size_ == 0) return;
+    spilled_ = true;
     char* space = buffer.prepare(size_);
     // Bytes left behind would join another connection's body.
     if (read(outlet_.get(), space, size_) != static_cast<ssize_t>(size_)) std::abort();

@@ -21,6 +21,8 @@ constexpr std::size_t gather_limit = std::size_t{32} << 10U;
 constexpr std::size_t last_gather_limit = std::size_t{8} << 10U;
 // After a read of this size, more of the same is likely, and a pipe is cheaper than two copies.
 constexpr ssize_t bulk_read = ssize_t{32} << 10U;
+constexpr std::size_t least_piece = std::size_t{128} << 10U;
+constexpr std::uint32_t other_events = EPOLLOUT | EPOLLRDHUP | EPOLLET;
 constexpr std::size_t max_pieces = 4;
 // So that one fast peer cannot keep the loop from the others.
 constexpr std::uint8_t reads_per_turn = 8;
@@ -60,7 +62,7 @@ void Socket::connect(const Address& address, std::unique_ptr<TlsSession> tls) {
 }
 
 void Socket::start(Descriptor descriptor) {
-    const int error = loop_.watch(descriptor.get(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, *this);
+    const int error = loop_.watch(descriptor.get(), EPOLLIN | other_events, *this);
     if (error != 0) return fail(error);
     descriptor_ = std::move(descriptor);
 }
@@ -88,6 +90,9 @@ void Socket::on_events(std::uint32_t events) {
     }
     if (offer_again_ && !paused_ && descriptor_) offer({});
     if (readable_) read();
+    // Each further segment of a large body would wake the thread for nothing.
+    if (paused_ && in_bulk_ && readable_ && descriptor_ && !std::exchange(muted_, true))
+        loop_.rewatch(descriptor_.get(), other_events, *this);
     // With both directions shut, and not by us, nothing more can be written either.
     if (hangup && descriptor_) listener_->on_hangup(failed || ((events & EPOLLHUP) != 0 && !shut_down_));
 }
@@ -110,9 +115,12 @@ void Socket::write_last(std::string_view bytes) {
 
 void Socket::write(Pipe& pipe) {
     if (!blocked_) flush();
-    if (!blocked_) pipe.send_to(descriptor_);
-    pipe.empty_into(output_);
-    // If any was left, this learns why.
+    if (!blocked_) {
+        pipe.send_to(descriptor_);
+        if (pipe.size() > 0) sent_by(-1, pipe.size());
+        if (blocked_) piped_ = pipe.lend();
+    }
+    pipe.spill_into(output_);
     if (!blocked_) flush();
 }
 
@@ -144,6 +152,12 @@ void Socket::write_through(std::initializer_list<std::string_view> pieces, std::
 }
 
 void Socket::flush() {
+    if (piped_) {
+        piped_->send_to(descriptor_);
+        if (piped_->size() > 0) sent_by(-1, piped_->size());
+        if (blocked_) return;
+        piped_.reset();
+    }
     if (tls_ && !shaking_hands_) {
         if (!unencrypted_.empty()) tls_->encrypt(unencrypted_.view(), output_);
         unencrypted_.clear();
@@ -201,15 +215,17 @@ void Socket::read() {
             end_input(errno);
         }
     }
+    if (muted_ && !readable_ && descriptor_) {
+        muted_ = false;
+        loop_.rewatch(descriptor_.get(), EPOLLIN | other_events, *this);
+    }
 }
 
 // Gives the listener what has come, and returns what the system call did.
 ssize_t Socket::receive() {
     __builtin_prefetch(listener_);
     if (const std::size_t room = in_bulk_ && !tls_ && input_.empty() ? listener_->room_for_piped() : 0) {
-        const ssize_t count = loop_.pipe().fill_from(descriptor_, room);
-        if (count > 0) listener_->on_piped(loop_.pipe());
-        return count;
+        return receive_piped(room);
     }
     const std::span<char> space = space_to_receive();
     const ssize_t count = receive_bytes(descriptor_.get(), space);
@@ -218,6 +234,21 @@ ssize_t Socket::receive() {
     readable_ = hung_up_ || static_cast<std::size_t>(count) == space.size();
     const std::string_view received(space.data(), static_cast<std::size_t>(count));
     tls_ ? decrypt(received) : offer(received);
+    return count;
+}
+
+// What the other socket does not take may be left in memory, so the pieces are large only while none is.
+ssize_t Socket::receive_piped(std::size_t room) {
+    Pipe& pipe = loop_.pipe();
+    const std::size_t piece = least_piece << piece_doublings_;
+    const ssize_t count = pipe.fill_from(descriptor_, std::min(room, piece));
+    if (count <= 0) return count;
+    listener_->on_piped(pipe);
+    if (pipe.spilled()) {
+        piece_doublings_ -= std::min<std::uint8_t>(piece_doublings_, 1);
+    } else if (std::cmp_equal(count, piece) && piece < Pipe::capacity) {
+        ++piece_doublings_;
+    }
     return count;
 }
 
@@ -269,6 +300,7 @@ void Socket::close() {
     if (descriptor_ && !blocked_) flush();
     descriptor_.close();
     start_error_ = 0;
+    piped_.reset();
     output_.clear();
 }
 

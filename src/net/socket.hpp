@@ -90,6 +90,7 @@ private:
     std::size_t sent_by(ssize_t result, std::size_t offered);
     void read();
     ssize_t receive();
+    ssize_t receive_piped(std::size_t room);
     [[nodiscard]] std::span<char> space_to_receive() const;
     void decrypt(std::string_view received);
     void offer(std::string_view data);
@@ -101,11 +102,13 @@ private:
     int start_error_ = 0;
     std::uint32_t turn_of_reads_ = 0;
     std::uint8_t reads_in_turn_ = 0;
+    std::uint8_t piece_doublings_ = 0;
     bool connecting_ = false;
     bool shaking_hands_ = false;
     bool readable_ = false;
     bool in_bulk_ = false;
     bool paused_ = false;
+    bool muted_ = false;  // input raises no event; only while `readable_`
     bool offer_again_ = false;
     bool hung_up_ = false;
     bool tls_ended_ = false;
@@ -115,6 +118,7 @@ private:
     bool shut_down_ = false;
     bool write_failed_ = false;
     std::unique_ptr<TlsSession> tls_;
+    Pipe::Lent piped_;  // goes before `output_`; only while blocked
     Buffer output_;
     Buffer input_;
     Buffer unencrypted_;
