@@ -1,15 +1,8 @@
 # Untested: this image has not been built. The package that it installs is tested.
-# From the top of the checkout: docker build -f deploy/Dockerfile -t stopbank .
-
-FROM debian:12-slim AS build
-WORKDIR /source
-COPY dev .
-RUN ./dev install build
-COPY . .
-RUN ./dev package
+# From the top of the checkout, on Debian 12: ./dev package && docker build -f deploy/Dockerfile -t stopbank .
 
 FROM debian:12-slim
-RUN --mount=from=build,source=/source/build/packages,target=/packages \
+RUN --mount=source=build/packages,target=/packages \
     apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates /packages/stopbank_*.deb \
     && rm -r /var/lib/apt/lists/* \
