@@ -173,7 +173,7 @@ std::string own_shortage(const ReservesView& reserves, Refusal reason, std::uint
     const auto* const most = std::ranges::max_element(reserves.refused_lately);
     if (!may_be_ours || 2 * *most < count) return "";
     const auto shortage = static_cast<Shortage>(most - reserves.refused_lately.begin());
-    const std::string cause = fmt::format("the gateway itself is short of {}", in_words(shortage));
+    std::string cause = fmt::format("the gateway itself is short of {}", in_words(shortage));
     if (shortage != Shortage::memory) return cause;
     return fmt::format("{} ({} leaves it {} MiB)", cause, reserves.memory_source,
                        reserves.memory_allowed >> 20U);

@@ -105,10 +105,10 @@ void read_source(const Mapping& mapping, Discovery& discovery) {
         return value;
     };
     if (const auto dns = source("dns")) {
-        dns->read(discovery.source, [](auto text) { return DnsSource{parse::host_and_port(text)}; });
+        dns->read(discovery.source, [](const auto& text) { return DnsSource{parse::host_and_port(text)}; });
     }
     if (const auto srv = source("srv")) {
-        srv->read(discovery.source, [](auto text) { return SrvSource{parse::host_name(text)}; });
+        srv->read(discovery.source, [](const auto& text) { return SrvSource{parse::host_name(text)}; });
     }
     if (const auto consul = source("consul")) discovery.source = read_consul(Mapping(*consul));
     if (const auto eureka = source("eureka")) discovery.source = read_eureka(Mapping(*eureka));

@@ -37,7 +37,7 @@ public:
     Document(std::string_view bytes, Faults& faults, const Language& language = {});
 
     // The nodes point at each other, and a move leaves them in place.
-    Document(Document&&) = default;
+    Document(Document&&) noexcept = default;
 
     [[nodiscard]] const Node& root() const { return *root_; }
 

@@ -129,8 +129,9 @@ void read_limits(const Mapping& mapping, Limits& limits) {
     mapping.read("idle_timeout", limits.idle_timeout, parse::timeout);
     mapping.read("max_buffered_bytes", limits.max_buffered_bytes, parse::Size{});
     if (const auto folder = mapping.get("buffer_folder")) {
-        folder->read(limits.buffer_folder,
-                     [&](auto text) { return folder->reading().surroundings.resolve(parse::line(text)); });
+        folder->read(limits.buffer_folder, [&](const auto& text) {
+            return folder->reading().surroundings.resolve(parse::line(text));
+        });
     }
 }
 
@@ -156,10 +157,11 @@ void read_process(const Mapping& top, Config& config) {
     top.read("workers", config.workers, worker_count);
     if (const auto store = top.get("store")) {
         store->read(config.store,
-                    [&](auto text) { return store_location(text, store->reading().surroundings); });
+                    [&](const auto& text) { return store_location(text, store->reading().surroundings); });
     }
     if (const auto log = top.get("access_log")) {
-        log->read(config.access_log, [&](auto text) { return log_file(text, log->reading().surroundings); });
+        log->read(config.access_log,
+                  [&](const auto& text) { return log_file(text, log->reading().surroundings); });
     }
     top.read_list("trusted_proxies", config.trusted_proxies, network, 1000);
     config.limits.buffer_folder = usual_buffer_folder();

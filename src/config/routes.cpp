@@ -98,7 +98,7 @@ void read_policy(const Mapping& mapping, const Declared& declared, RouteSettings
 
 void read_forwarding(const Mapping& mapping, Route& route) {
     mapping.read("strip_prefix", route.strip_prefix,
-                 [&](auto text) { return stripped_prefix(text, route.path); });
+                 [&](const auto& text) { return stripped_prefix(text, route.path); });
     mapping.read("add_prefix", route.add_prefix, parse::path_prefix);
     mapping.read("max_body", route.max_body_bytes, parse::Size{});
     mapping.read("idle_timeout", route.idle_timeout, parse::timeout);

@@ -26,7 +26,7 @@ std::vector<std::size_t> streams_that(const plan::Scenario& scenario, const auto
 Objective read_scope(const Mapping& mapping, const config::Config& config, const plan::Scenario& scenario) {
     std::optional<std::string> route;
     std::optional<std::string> tenant;
-    mapping.read("route", route, [&](auto text) { return find_route(config, text)->policy.name; });
+    mapping.read("route", route, [&](const auto& text) { return find_route(config, text)->policy.name; });
     mapping.read("tenant", tenant, parse::line);
     Objective scope{.span = read_span(mapping, scenario.length, false)};
     scope.streams = streams_that(scenario, [&](const plan::Stream& stream) {

@@ -144,7 +144,7 @@ private:
     const config::Route* read_route(const Mapping& mapping) const {
         const auto value = mapping.require("route", "/accounts");
         const config::Route* route =
-            value ? value->as([&](auto text) { return find_route(config_, text); }).value_or(nullptr)
+            value ? value->as([&](const auto& text) { return find_route(config_, text); }).value_or(nullptr)
                   : nullptr;
         if (route != nullptr && !scripts_.contains(route->policy.upstream)) {
             value->fault(

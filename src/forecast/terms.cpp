@@ -24,7 +24,8 @@ Span read_span(const config::Mapping& mapping, Duration length, bool needs_start
     Span span;
     const auto start = needs_start ? mapping.require("at", "30s") : mapping.get("at");
     if (start) start->read(span.from, moment);
-    mapping.read("for", span.until, [&](auto text) { return span.from + config::parse::timeout(text); });
+    mapping.read("for", span.until,
+                 [&](const auto& text) { return span.from + config::parse::timeout(text); });
     return span;
 }
 

@@ -38,6 +38,11 @@ void save(const char* file, std::string_view bytes) {
     std::ofstream(file, std::ios::binary) << bytes;
 }
 
+config::Config policies_in(std::string_view bytes, const char* file) {
+    save(file, bytes);
+    return config::load_policies(file).config;
+}
+
 void check_report(std::string_view report, std::string_view input) {
     // The fuzzer learns the secret from comparisons, and may then write it out itself.
     require(!report.contains(secret) || input.contains(secret), "a report shows no secret", report);
@@ -112,7 +117,7 @@ void check_configuration(std::string_view input) {
     const auto config = loaded(input, config::load_text);
     if (!config) return;
     require_servable(*config);
-    require(loaded(input, config::load_policies).has_value(), "what can be served can be simulated");
+    require(loaded(input, policies_in).has_value(), "what can be served can be simulated");
     const auto plain = [](char byte) { return byte > 0 && byte != '\r'; };
     if (!std::ranges::all_of(input, plain)) return;
     const std::string from_windows = "\ufeff" + boost::replace_all_copy(std::string(input), "\n", "\r\n");
@@ -120,7 +125,7 @@ void check_configuration(std::string_view input) {
 }
 
 void check_scenario(std::string_view input) {
-    static const config::Config config = config::load_policies(scenarios_gateway, "gateway");
+    static const config::Config config = policies_in(scenarios_gateway, "gateway");
     const auto study = loaded(input, [](std::string_view bytes, const char* file) {
         save(file, bytes);
         return forecast::load_study(file, config);
