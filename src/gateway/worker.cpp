@@ -48,9 +48,10 @@ void Worker::run() {
 
 void Worker::begin_turn() {
     const net::LagMeter& lag = shop_.loop.lag();
-    shop_.lane.begin_turn(shop_.loop.now(), lag.waited(), lag.rested());
+    const Duration waited = std::max(lag.waited(), server_.longest_wait());
+    shop_.lane.begin_turn(shop_.loop.now(), waited, lag.rested());
     requests_in_turn_ = 0;
-    lag_.store(lag.waited(), std::memory_order_relaxed);
+    lag_.store(waited, std::memory_order_relaxed);
 }
 
 TimePoint Worker::end_turn() {

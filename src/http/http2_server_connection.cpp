@@ -70,6 +70,7 @@ void Http2ServerConnection::on_block(const Block& block) {
         return;
     }
     ++requests_;
+    server_.turnstile_.count_request();
     auto& request = *new Request(*this, block.head.method == "HEAD");
     add(request, block.stream);
     const Fault* fault = block.fault != nullptr ? block.fault : check_request_target(block.head);

@@ -23,6 +23,7 @@ public:
 private:
     class Request;
 
+    bool takes_input() override { return server_.turnstile_.admits(ticket_, *socket_); }
     void on_block(const Block& block) override;
     void on_channel_closed(Http2Channel& channel, std::uint32_t error) override;
     void on_channel_released() override;
@@ -35,6 +36,7 @@ private:
 
     Server& server_;
     Caller caller_;
+    Turnstile::Ticket ticket_;
     std::uint32_t listened_ = 0;
     std::uint64_t requests_ = 0;
     std::uint64_t resets_ = 0;

@@ -172,6 +172,7 @@ Http2Session::~Http2Session() {
 
 std::size_t Http2Session::on_data(std::string_view data) {
     heard_at_ = loop_.now();
+    if (!takes_input()) return 0;
     const ssize_t used =
         nghttp2_session_mem_recv(library(), reinterpret_cast<const std::uint8_t*>(data.data()), data.size());
     // A peer that asks for frames and does not read them.

@@ -43,6 +43,8 @@ protected:
     Http2Session(net::Loop& loop, std::unique_ptr<net::Socket> socket, const Settings& settings);
     ~Http2Session();
 
+    // If not, it must pause the socket, and resume it later.
+    virtual bool takes_input() { return true; }
     virtual void on_block(const Block& block) = 0;
     // The stream has closed, by reset if `error` is not zero. The channel is about to be let go.
     virtual void on_channel_closed(Http2Channel& channel, std::uint32_t error) = 0;

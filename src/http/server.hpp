@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "http/stream.hpp"
+#include "http/turnstile.hpp"
 #include "net/socket.hpp"
 
 namespace stopbank::http {
@@ -56,6 +57,8 @@ public:
     // Closes the connections that hold most, until `bytes` are freed. Returns how many.
     std::size_t shed_largest(std::size_t bytes, std::size_t least_held, TimePoint unmoved_since);
     void close_all();
+    // How long input that has been read has waited for its turn.
+    [[nodiscard]] Duration longest_wait() const { return turnstile_.longest_wait(); }
 
     ServerLimits limits;
 
@@ -70,6 +73,7 @@ private:
     net::Loop& loop_;
     RequestHandler& handler_;
     std::function<void()> on_close_;
+    Turnstile turnstile_{loop_};
     bool draining_ = false;
     Head received_;  // shared, since each head is handled as soon as it is parsed
     net::List<Connection> connections_;

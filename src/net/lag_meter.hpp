@@ -41,6 +41,7 @@ public:
         const Duration slept = sleep.ended - sleep.began;
         waited_ = sleep.began - turn_at_ + std::max(slept - sleep.allowed, Duration::zero());
         rested_ = std::min(slept, sleep.allowed) >= shortest_rest && sleep.events <= few_events;
+        left_some_ = sleep.left_some;
         lost_ += waited_;
         turn_at_ = sleep.ended;
         if (sleep.events > 0) active_at_ = turn_at_;
@@ -56,6 +57,8 @@ public:
     [[nodiscard]] Duration waited() const { return waited_; }
     // The sum of all its turns and overruns.
     [[nodiscard]] Duration lost() const { return lost_; }
+    // More events were ready than this turn takes.
+    [[nodiscard]] bool left_some() const { return left_some_; }
     // Before this turn, the thread had nothing to do.
     [[nodiscard]] bool rested() const { return rested_; }
 
@@ -74,6 +77,7 @@ private:
     Duration waited_{};
     Duration lost_{};
     bool rested_ = false;
+    bool left_some_ = false;
 };
 
 }  // namespace stopbank::net
