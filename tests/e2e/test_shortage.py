@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE, Gate, echo, eventually, reply
+from harness import PATIENCE, Gate, eventually, reply
 from harness.http2 import Http2Client
 
 SMALL = {"max_memory": "16MiB", "max_header_bytes": "1MiB", "header_timeout": "1m"}
@@ -115,14 +115,15 @@ def test_replies_that_came_during_a_stall_are_relayed_and_nobody_is_blamed(upstr
 
 
 def test_thousands_of_streams_at_once_wait_their_turn_and_lose_nothing(upstream, serve):
-    gateway = serve(upstream(echo), routes=[{"path": "/echo"}], workers=1)
+    gateway = serve(upstream(lambda exchange: exchange.reply(body=exchange.request.body)),
+                    routes=[{"path": "/echo"}], workers=1)
     clients = [gateway.connect(kind=Http2Client) for _ in range(4)]
     assert {client.begin().response().status for client in clients} == {404}
     with stopped(gateway, 0):
         strays = [client.begin() for client in clients for _ in range(600)]
         uploads = [client.begin("POST", "/echo", body=str(n) * 30_000) for n, client in enumerate(clients)]
     assert {stream.response().status for stream in strays} == {404}
-    assert [stream.response().text for stream in uploads] == ["/echo" + str(n) * 30_000 for n in range(4)]
+    assert [stream.response().text for stream in uploads] == [str(n) * 30_000 for n in range(4)]
 
 
 def test_a_deadline_that_passes_in_a_stall_is_the_gateways_own(upstream, serve):
