@@ -44,7 +44,9 @@ Authority authority(std::string_view written) {
         if (!host || (colon != npos && written[colon] != ':')) {
             throw BadValue("is not an IPv6 address; write it as in \"[::1]:8080\"");
         }
-        result.host = *host;
+        // It keeps the family that it was written in, as a request's Host would.
+        result.host =
+            host->contains(':') || !written.substr(0, close).contains(':') ? *host : "::ffff:" + *host;
     } else if (colon != written.rfind(':')) {
         throw BadValue("has several colons; put an IPv6 address in brackets, as in \"[::1]:8080\"");
     } else if (const std::string_view host = written.substr(0, colon); !host.empty()) {

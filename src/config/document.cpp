@@ -192,6 +192,7 @@ private:
 
 Document::Document(std::string_view bytes, Faults& faults, const Language& language) {
     const std::string text = decode(bytes, faults);
+    faults.set_last_line(std::max(static_cast<std::uint32_t>(std::ranges::count(text, '\n')), 1U));
     // yaml-cpp lets an unclosed quote swallow the rest of the file, unless the file ends in mid-line.
     std::istringstream input(text + "#");
     Builder builder(nodes_, faults);

@@ -16,6 +16,7 @@ constexpr std::size_t flood = 10 * most_shown;
 }  // namespace
 
 void Faults::add(Fault fault) {
+    if (fault.at.line > last_line_) fault.at = {.line = last_line_};
     if (fault.rests_on.empty()) {
         doubt(fault.key);
         // A list with a bad item is incomplete.

@@ -31,6 +31,8 @@ class Faults {
 public:
     explicit Faults(std::string file) : file_(std::move(file)) {}
 
+    // What is missing at the end of the file is placed on its last line.
+    void set_last_line(std::uint32_t line) { last_line_ = line; }
     void add(Fault fault);
     // The key is bad, or seems to have been written under another name or in another place.
     void doubt(std::string key) { doubted_.insert(std::move(key)); }
@@ -48,6 +50,7 @@ private:
     [[noreturn]] void raise();
 
     std::string file_;
+    std::uint32_t last_line_ = UINT32_MAX;
     std::vector<Fault> faults_;
     std::set<std::string> doubted_;
 };

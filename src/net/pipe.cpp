@@ -23,9 +23,8 @@ void Pipe::Return::operator()(Pipe* pipe) const {
     --lent;
 }
 
-// If the user's quota refuses the capacity, the pieces are smaller.
 Pipe::Pipe() {
-    if (!open() && !inlet_) checked(-1, "pipe2");
+    if (!open()) checked(-1, "pipe2");
 }
 
 bool Pipe::open() {
@@ -33,13 +32,20 @@ bool Pipe::open() {
     if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
     outlet_ = Descriptor(ends[0]);
     inlet_ = Descriptor(ends[1]);
+    return true;
+}
+
+// Only when it is first used, as it counts against the user's quota. If that refuses, the pieces are smaller.
+bool Pipe::enlarge() {
+    enlarged_ = true;
     return fcntl(inlet_.get(), F_SETPIPE_SZ, capacity) >= 0;
 }
 
 ssize_t Pipe::fill_from(const Descriptor& socket, std::size_t most) {
+    if (!enlarged_) enlarge();
     const ssize_t count = splice(socket.get(), nullptr, inlet_.get(), nullptr, most, SPLICE_F_NONBLOCK);
     if (count > 0) size_ = count;
-    spilled_ = false;
+    left_over_ = 0;
     return count;
 }
 
@@ -54,14 +60,15 @@ void Pipe::send_to(const Descriptor& socket) {
 Pipe::Lent Pipe::lend() {
     if (size_ < least_lent) return nullptr;
     Lent other(new Pipe(Unopened{}));
-    if (++lent > most_lent || !other->open()) return nullptr;
+    if (++lent > most_lent || !other->open() || !other->enlarge()) return nullptr;
     std::swap(*this, *other);
+    left_over_ = other->size_;
     return other;
 }
 
 void Pipe::spill_into(Buffer& buffer) {
     if (size_ == 0) return;
-    spilled_ = true;
+    left_over_ = size_;
     char* space = buffer.prepare(size_);
     // Bytes left behind would join another connection's body.
     if (read(outlet_.get(), space, size_) != static_cast<ssize_t>(size_)) std::abort();

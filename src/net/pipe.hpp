@@ -24,8 +24,8 @@ public:
     Pipe();
 
     [[nodiscard]] std::size_t size() const { return size_; }
-    // Part of what it last carried had to be copied out.
-    [[nodiscard]] bool spilled() const { return spilled_; }
+    // How much of what it last carried the socket did not take at once.
+    [[nodiscard]] std::size_t left_over() const { return left_over_; }
 
     // Returns what recv would.
     ssize_t fill_from(const Descriptor& socket, std::size_t most);
@@ -39,11 +39,13 @@ private:
     struct Unopened {};
     explicit Pipe(Unopened /*tag*/) {}
     bool open();
+    bool enlarge();
 
     Descriptor inlet_;
     Descriptor outlet_;
     std::size_t size_ = 0;
-    bool spilled_ = false;
+    std::size_t left_over_ = 0;
+    bool enlarged_ = false;
 };
 
 }  // namespace stopbank::net

@@ -237,16 +237,17 @@ ssize_t Socket::receive() {
     return count;
 }
 
-// What the other socket does not take may be left in memory, so the pieces are large only while none is.
+// What the other socket does not take may be left in memory, and must all go before it counts as progress.
+// So the pieces are large only while it keeps up.
 ssize_t Socket::receive_piped(std::size_t room) {
     Pipe& pipe = loop_.pipe();
     const std::size_t piece = least_piece << piece_doublings_;
     const ssize_t count = pipe.fill_from(descriptor_, std::min(room, piece));
     if (count <= 0) return count;
     listener_->on_piped(pipe);
-    if (pipe.spilled()) {
+    if (pipe.left_over() > piece / 2) {
         piece_doublings_ -= std::min<std::uint8_t>(piece_doublings_, 1);
-    } else if (std::cmp_equal(count, piece) && piece < Pipe::capacity) {
+    } else if (pipe.left_over() == 0 && std::cmp_equal(count, piece) && piece < Pipe::capacity) {
         ++piece_doublings_;
     }
     return count;

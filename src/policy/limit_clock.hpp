@@ -41,13 +41,14 @@ public:
     [[nodiscard]] TimePoint of(TimePoint time) const { return time - behind_; }
     // The limit should start afresh: what it knows is old, or it holds calls back and cannot learn better.
     [[nodiscard]] bool lost(bool limiting) const {
-        return unseen_ > longest_unseen ||
+        return unseen_ > longest_unseen || behind_ > furthest_behind ||
                (limiting && blind_turns_ >= lasting_turns && seen_at_ - blind_since_ >= lasting_time);
     }
 
 private:
     static constexpr int catching_up = 20;  // an error of a twentieth in throughput is within its noise
     static constexpr Duration longest_unseen = std::chrono::seconds(5);
+    static constexpr Duration furthest_behind = std::chrono::minutes(1);
     // More than a stall or two, and less than the wait that a usual deadline allows.
     static constexpr int lasting_turns = 8;
     static constexpr Duration lasting_time = std::chrono::milliseconds(250);

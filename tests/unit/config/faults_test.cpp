@@ -212,6 +212,7 @@ TEST(Faults, Syntax) {
         {replaced(minimal, "listen: ", "listen:\u00a0"), "1:", "no-break space"},
         {replaced(minimal, "path: ", "path:\u00a0"), "6:", "no-break space"},
         {on_route("deadline:\u00a01s"), "8:", "no-break space"},
+        {minimal + "?", "8:1:", "expected a key"},
         {"```yaml\n" + minimal + "```", "1:1:", "Markdown"},
         {minimal + "   deadline: 1s", "8:4:", "check the indentation"},
         {on_route("deadline 1s\n    class: bulk"), "8:5:", "a colon and a space"},
