@@ -64,6 +64,10 @@ def running(command: list[str], core: int | tuple[int, ...], port: int,
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+            # Its children may hold the port a little longer, and would pass for the next program.
+            give_up = time.monotonic() + 5
+            while listening(port) and time.monotonic() < give_up:
+                time.sleep(0.02)
 
 
 def cpu_seconds(pid: int) -> tuple[float, float]:
