@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import Client, at_once, chunk, command, eventually, holds_for, program, reply
+from harness import MOST_IN_TRANSIT, Client, at_once, chunk, command, eventually, holds_for, program, reply
 from harness.http2 import Http2Client
 
 MIB = 1 << 20
-LARGE = random.Random(1).randbytes(24 * MIB)  # more than the kernel holds for two connections
-APPLICATION = """
+LARGE = random.Random(1).randbytes(MOST_IN_TRANSIT + MIB)
+APPLICATION = f"""
 import hashlib, random
-LARGE = random.Random(1).randbytes(24 << 20)
+LARGE = random.Random(1).randbytes({len(LARGE)})
 
 def app(request, start_response):
     upload = request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
@@ -111,7 +111,7 @@ def test_bodies_of_any_size_stay_whole_and_apart(upstream, buffered, kind):
     sizes = [0, 1, 65_537, 131_071, 131_072, 131_073, 262_144, 262_145, 1_000_003, 3 * MIB]
 
     def echo(number):
-        client, body = gateway.connect(kind=kind), LARGE[number:][:sizes[number]]
+        client, body = gateway.connect(kind=kind), LARGE[number:number + sizes[number]]
         return [client.request("POST", body=body).body == body * 2 for _ in range(2)]
 
     assert at_once(len(sizes), echo) == [[True, True]] * len(sizes)

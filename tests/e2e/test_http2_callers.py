@@ -6,11 +6,10 @@ import time
 import pytest
 from h2.errors import ErrorCodes
 
-from harness import Gate, Upstream, eventually, holds_for, reply
+from harness import MOST_IN_TRANSIT, Gate, Upstream, eventually, holds_for, reply
 from harness.http2 import Http2Client, Http2Upstream, Reset, Setting
 
 BLOCK = b"x" * 65_536
-FAR_PAST_ANY_BUFFER = 64 << 20
 
 
 def connect(gateway, **options):
@@ -142,14 +141,14 @@ def test_a_caller_who_does_not_read_slows_the_upstream(upstream, serve, kind):
 
     def handle(exchange):
         exchange.begin_chunks()
-        while sent[0] < FAR_PAST_ANY_BUFFER:
+        while sent[0] < 2 * MOST_IN_TRANSIT:
             exchange.send_chunk(BLOCK)
             sent[0] += len(BLOCK)
 
     protocol = "http1" if kind is Upstream else "http2"
     stream = connect(serve(upstream(handle, kind=kind), service={"protocol": protocol})).begin()
     stream.read_head()
-    holds_for(0.7, lambda: sent[0] < FAR_PAST_ANY_BUFFER / 4)
+    holds_for(0.7, lambda: sent[0] < MOST_IN_TRANSIT)
     stalled_at = sent[0]
     while sent[0] <= stalled_at:
         stream.read_chunk()
@@ -165,7 +164,7 @@ def test_an_upstream_that_does_not_read_slows_only_that_upload(upstream, serve, 
     client = connect(serve(service, service={"protocol": "http1" if kind is Upstream else "http2"}))
     stream = client.open("POST")
     with pytest.raises(TimeoutError):
-        stream.send(bytes(FAR_PAST_ANY_BUFFER // 2), patience=0.5)
+        stream.send(bytes(MOST_IN_TRANSIT), patience=0.5)
     service.wait_for(1)
     service.handler = count
     assert client.request("POST", body=BLOCK * 32).text == str(32 * len(BLOCK))

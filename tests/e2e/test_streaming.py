@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from harness import Closed, Gate, chunk, eventually, in_background
+from harness import MOST_IN_TRANSIT, Closed, Gate, chunk, eventually, in_background
 
 BLOCK = random.Random(1).randbytes(1 << 20)
-BLOCKS = 128  # far more than the kernel's socket buffers hold
+BLOCKS = 2 * MOST_IN_TRANSIT // len(BLOCK)
 
 
 def wait_until_stalled(progress):

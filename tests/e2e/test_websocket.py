@@ -8,7 +8,7 @@ import time
 import pytest
 import websockets
 
-from harness import PATIENCE, Gate, Stopwatch, eventually, holds_for, reply
+from harness import MOST_IN_TRANSIT, PATIENCE, Gate, Stopwatch, eventually, holds_for, reply
 
 UPGRADE = {"Connection": "keep-alive, Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
            "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -130,7 +130,7 @@ def test_a_tunnel_pushes_back(upstream, serve):
     client = tunnel(serve(upstream(lambda exchange: (exchange.send(AGREED), done.wait(PATIENCE)))))
     client.socket.settimeout(0.7)
     with pytest.raises(TimeoutError):
-        client.send(bytes(64 << 20))
+        client.send(bytes(MOST_IN_TRANSIT))
     done.set()
     client.reset()
 

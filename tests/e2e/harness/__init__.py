@@ -8,10 +8,10 @@ from .postgres import Postgres, sql
 from .programs import ROOT, program
 from .upstream import Gate, Upstream, reply, slow
 from .waiting import PATIENCE, Stopwatch, eventually, holds_for
-from .wire import Closed, Message, chunk, reserve_port
+from .wire import MOST_IN_TRANSIT, Closed, Message, chunk, reserve_port
 
 __all__ = [
-    "BINARY", "PATIENCE", "ROOT", "Authority", "Client", "Closed", "Gate", "Gateway", "Load", "Message",
-    "Postgres", "Stopwatch", "Upstream", "at_once", "chunk", "command", "eventually", "holds_for",
-    "in_background", "program", "reply", "reserve_port", "slow", "sql",
+    "BINARY", "MOST_IN_TRANSIT", "PATIENCE", "ROOT", "Authority", "Client", "Closed", "Gate", "Gateway",
+    "Load", "Message", "Postgres", "Stopwatch", "Upstream", "at_once", "chunk", "command", "eventually",
+    "holds_for", "in_background", "program", "reply", "reserve_port", "slow", "sql",
 ]

@@ -8,10 +8,20 @@ import socket
 import struct
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .waiting import PATIENCE
 
 FIELD_LINE = re.compile(r"([!#$%&'*+.^_`|~0-9A-Za-z-]+):[ \t]*([^\r\n\0]*?)[ \t]*")
+
+
+def largest_buffer(setting):
+    return int(Path("/proc/sys/net/ipv4", setting).read_text().split()[-1])
+
+
+# What can be sent through the gateway to a peer that never reads: two send buffers, the gateway's receive
+# buffer, which the kernel grows, and a margin for the gateway and the peer themselves.
+MOST_IN_TRANSIT = 2 * largest_buffer("tcp_wmem") + largest_buffer("tcp_rmem") + (4 << 20)
 
 
 class Closed(ConnectionError):
