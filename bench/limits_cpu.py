@@ -1,6 +1,5 @@
 """A worker that is saturated or stopped, before an upstream that is healthy and quick throughout."""
 
-import contextlib
 import os
 import re
 import signal
@@ -9,8 +8,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
-from limits_rig import MIB, PATIENCE, Case, Rig
+from limits_rig import MIB, PATIENCE, Case, Rig, meanwhile
 from limits_sizes import Play
 from processes import cores, pinned
 from proxies import MOST_CONNECTIONS, program
@@ -19,22 +19,15 @@ SECONDS = 8
 Load = Callable[[Rig], list[str]]
 
 
-@contextlib.contextmanager
-def duty_cycle(rig: Rig, running: float, stopped: float) -> Iterator[None]:
+def duty_cycle(rig: Rig, running: float, stopped: float) -> AbstractContextManager[None]:
     """As a container's CPU quota would."""
-    def cycle() -> None:
+    def cycle(over: threading.Event) -> None:
         while stopped and not over.wait(running):
             rig.process.send_signal(signal.SIGSTOP)
             over.wait(stopped)
             rig.process.send_signal(signal.SIGCONT)
 
-    over, thread = threading.Event(), threading.Thread(target=cycle)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    return meanwhile(cycle)
 
 
 def closed_loop(connections: int) -> Load:

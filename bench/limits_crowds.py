@@ -7,10 +7,10 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from limits_rig import (DATA, END_HEADERS, END_STREAM, GET, HEADERS, KIB, MIB, NEW_LARGE_FIELD, PATIENCE,
-                        POST, PREFACE, SAME_FIELD, Case, Rig, frame, outcome, request)
+                        POST, PREFACE, SAME_FIELD, Case, Rig, frame, meanwhile, outcome, request)
 from limits_sizes import AS_JOB, JOBS, KEYED, STORE, Play
 from processes import Invalid
 from proxies import MOST_CONNECTIONS, program
@@ -24,21 +24,14 @@ def push(caller: socket.socket, message: bytes) -> None:
         caller.sendall(message)
 
 
-@contextlib.contextmanager
-def noting_when(rig: Rig, condition: Callable[[], object]) -> Iterator[None]:
-    def watch() -> None:
+def noting_when(rig: Rig, condition: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
+    def watch(over: threading.Event) -> None:
         with contextlib.suppress(Invalid, OSError):
             rig.until(lambda: condition() or over.wait(0.05), "")
             if condition():
                 rig.note_refusal()
 
-    over, watcher = threading.Event(), threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield
-    finally:
-        over.set()
-        watcher.join()
+    return meanwhile(watch)
 
 
 def hoards(count: int, message: Callable[[int], bytes], opening: bytes = b"") -> Play:

@@ -137,6 +137,19 @@ class Rig:
         self.until(lambda: self.ask(request("/ok")) == "200", "it does not serve afterwards")
 
 
+@contextlib.contextmanager
+def meanwhile(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Runs `work` on a thread. Its event is set when the block ends."""
+    over = threading.Event()
+    thread = threading.Thread(target=work, args=[over])
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
 def capped(cap: int, *arguments: str | Path) -> list[str]:
     binary = built(os.environ.get("STOPBANK", ROOT / "build/stopbank"))
     return ["prlimit", f"--data={cap}", binary, *map(str, arguments)]
