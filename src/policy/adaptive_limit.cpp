@@ -28,6 +28,7 @@ void AdaptiveLimit::record(const AttemptSample& sample) {
     turn_.ended += 1;
     turn_.ended_latency += latency;
     turn_.overdue += latency > 0.9 * baseline_.deadline ? 1 : 0;
+    turn_.time_used += latency / baseline_.deadline;
     turn_.pushed_back += sample.end == End::pushed_back ? 1 : 0;
     if (sample.end != End::answered) return;
     turn_.add_reply(latency, work_.weigh(sample.route, sample.tenant, latency, present_stretch_),

@@ -20,6 +20,8 @@ constexpr double deepest_cut = 0.1;  // where only the baseline says so, and the
 constexpr double cautious_leap = 1.5;
 constexpr double probe_rise = 1.12;
 constexpr double bold_leap = 3;
+// Of the deadline. If the service is full, a step up from here would leave its calls no time to finish.
+constexpr double nearly_late = 0.42;
 // A batch that a slow service answers after some silence has taken this many times as long to come back.
 constexpr double batch_return = 1.7;
 
@@ -32,6 +34,12 @@ Measurement measure(const Window& window, const Baseline& baseline) {
 
 bool is_late(const Window& window) {
     return window.overdue >= fewest_replies && window.overdue > window.ended / 3;
+}
+
+// A cold start's first replies seem to show room, as only the quickest have come.
+bool hints_at_queue(const Window& window, const Trend& trend, const Baseline& baseline) {
+    const bool has_room = baseline.trusted && trend.shows_room();
+    return trend.suggests_queue() || (window.time_used > nearly_late * window.ended && !has_room);
 }
 
 bool is_pushing_back(const Window& window) {
@@ -143,7 +151,8 @@ Search::Verdict Search::take(const Window& window, const Present& present, Basel
     const bool raised = window.stretch() > 1.3 * baseline.stretch;
     if (first_ && raised) {
         flood_ = may_repeat_ = baseline.is_flood(evidence_);
-        const bool queueing = grave || proven || flood_ || (!was_silent_ && evidence_.trend.suggests_queue());
+        const bool queueing =
+            grave || proven || flood_ || (!was_silent_ && hints_at_queue(window, evidence_.trend, baseline));
         if (queueing && !grave && !is_lasting(window, present, baseline)) return Verdict::waiting;
         overloaded_ = proven || flood_;
         downward_ = queueing;
@@ -202,6 +211,8 @@ Search::Verdict Search::step_from_alarm(const Window& window, const Baseline& ba
     } else {
         limit_ = std::ceil(cautious_leap * limit_);
     }
+    // Its latency is far too low to judge a cut by, and its limit is none to go back to.
+    if (is_late(window)) alarm_.reset();
     return Verdict::stepped;
 }
 
@@ -219,7 +230,7 @@ Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline
     knee_ = estimate_knee(measurements_, baseline);
 
     const std::optional<Measurement> alarm = std::exchange(alarm_, std::nullopt);
-    if (alarm && !knee_.floor_known && !flood_ && (baseline.trusted || !overloaded_)) {
+    if (alarm && !knee_.floor_known && (baseline.trusted || !overloaded_)) {
         // Did latency follow the limit? The alarm's is on the low side, as its slowest calls had yet to end.
         downward_ = overloaded_ =
             has_cut_ ? latest.stretch < std::max(0.7 * alarm->stretch, 2.2 * baseline.stretch)
@@ -239,11 +250,16 @@ Search::Verdict Search::step(const Measurement& latest, const Baseline& baseline
 
     const bool ceiling_known = knee_.full_at > 0;
     const bool bracketed = knee_.floor_known && ceiling_known;
-    if ((bracketed && knee_.full_at < 2.5 * knee_.in_flight()) || ++steps_ > most_steps)
+    const double time_used = knee_.stretch * baseline.turnover_work / baseline.deadline;
+    // Measurements that are all in one queue can seem to bracket a knee, so a slow one is tried from below.
+    const bool doubtful = bracketed && !has_cut_ && time_used > nearly_late;
+    if ((bracketed && !doubtful && knee_.full_at < 2.5 * knee_.in_flight()) || ++steps_ > most_steps)
         return Verdict::found;
 
-    const bool too_slow = knee_.stretch * baseline.turnover_work > 1.5 * baseline.deadline;
-    if (bracketed) {
+    const bool too_slow = time_used > 1.5;
+    if (doubtful) {
+        cut_below(knee_.fewest, knee_.throughput, baseline);
+    } else if (bracketed) {
         // A crowded service does less than it could, so its best may lie between the two.
         limit_ = std::ceil(std::min(1.7 * knee_.in_flight(), std::sqrt(knee_.in_flight() * knee_.full_at)));
     } else if (knee_.floor_known || !(ceiling_known || downward_ || too_slow)) {

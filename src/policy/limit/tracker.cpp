@@ -106,7 +106,9 @@ Tracker::Verdict Tracker::take(const Window& window, Baseline& baseline, TimePoi
 bool Tracker::has_eased(const Window& window, bool pressed, const Baseline& baseline) {
     const bool short_queue =
         window.peak_demand * window.seconds < std::min(0.05, baseline.deadline / 8) * window.replies;
-    const bool steady = slack_.seconds == 0 || window.peak_demand <= 1.02 * slack_.peak_demand;
+    // A queue that shrinks may be chance too, and one much longer than the limit would bury the service.
+    const bool wanders = window.peak_demand > 4 * centre() && window.peak_demand < 0.9 * slack_.peak_demand;
+    const bool steady = slack_.seconds == 0 || (window.peak_demand <= 1.02 * slack_.peak_demand && !wanders);
     if (window.shed == 0 && (!pressed || (short_queue && steady))) {
         slack_ += window;
     } else {

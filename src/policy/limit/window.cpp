@@ -59,6 +59,7 @@ Window& Window::operator+=(const Window& other) {
     ended += other.ended;
     ended_latency += other.ended_latency;
     overdue += other.overdue;
+    time_used += other.time_used;
     pushed_back += other.pushed_back;
     replies += other.replies;
     latency += other.latency;

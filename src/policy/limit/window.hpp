@@ -58,7 +58,8 @@ struct Window {
     // Sums over the attempts that ended, in whatever way.
     double ended = 0;
     double ended_latency = 0;
-    double overdue = 0;  // at or after the route's deadline
+    double overdue = 0;    // at or after the route's deadline
+    double time_used = 0;  // each as a share of that deadline
     double pushed_back = 0;
 
     // Sums over the replies that the service worked for.

@@ -63,6 +63,23 @@ TEST(HealthyTraffic, CallsThatMerelyGetSlowerAreNeverRefused) {
     }
 }
 
+TEST(HealthyTraffic, CallsThatComeToTakeHalfTheDeadlineAreStillServed) {
+    for (const Duration before : {15ms, 100ms, 300ms}) {
+        Scenario scenario =
+            one_service(15s, {steady(400)}, {{.workers = 500, .service_time = before, .spread = 0.2}});
+        change_all(scenario, 5s, {.workers = 500, .service_time = 500ms, .spread = 0.2});
+        EXPECT_GT(simulate(defaults(), scenario).share_of_ideal(), 0.93) << before.count();
+    }
+}
+
+TEST(HealthyTraffic, ACutThatMakesCallsNoQuickerIsUndoneEvenInASpike) {
+    Scenario scenario =
+        one_service(10s, {surge(400, 2000)}, {{.workers = 2000, .service_time = 15ms, .spread = 0.2}});
+    change_all(scenario, 3s, {.workers = 2000, .service_time = 250ms, .spread = 0.2});
+    const Tally after = total_from(simulate(defaults(), scenario), 6);
+    EXPECT_GT(ratio(after.useful, after.offered), 0.99);
+}
+
 TEST(HealthyTraffic, ASlowRouteBesideAFastOneIsNoQueue) {
     Stream reports = surge(0, 100);
     reports.route = "slow";

@@ -3,6 +3,7 @@
 #include "plan/troubles.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include <gtest/gtest.h>
 
@@ -47,6 +48,18 @@ TEST(Troubles, EachIsServedAndThenRecoveredFromWithNoPermitOutstanding) {
     std::ranges::sort(shares);
     EXPECT_GT(shares[shares.size() / 2], 0.97);
     EXPECT_GT(shares[shares.size() / 5], 0.88);
+}
+
+TEST(Troubles, ALimitThatMakesCallsLateIsNeitherRaisedNorKept) {
+    const auto cases = {std::tuple(1302, 0.6, "a cold flood whose first replies are nearly late"),
+                        std::tuple(804, 0.7, "a cut from a limit at which calls were late"),
+                        std::tuple(183, 0.85, "a knee that is measured only from within a queue"),
+                        std::tuple(1006, 0.8, "a long queue that happens not to grow")};
+    for (const auto& [seed, least, what] : cases) {
+        const Trouble trouble = draw_trouble(seed);
+        const RunOptions options{.seed = static_cast<std::uint64_t>(seed)};
+        EXPECT_GT(simulate(trouble.settings, trouble.scenario, options).share_of_ideal(), least) << what;
+    }
 }
 
 }  // namespace
