@@ -65,14 +65,17 @@ def test_a_write_that_expires_in_the_queue_is_known_not_to_have_run(busy):
 
 
 def test_work_that_cannot_finish_is_refused_without_waiting_for_the_deadline(upstream, serve):
-    service = upstream(slow(0.5))
-    gateway = serve(service, service={"concurrency": {"max": 40}})
+    service = upstream(slow(2))
+    gateway = serve(service, service={"concurrency": {"max": 40, "adaptive": False}},
+                    route={"deadline": "30s"})
     at_once(40, lambda _: gateway.get())
     service.handler = Gate()
     for _ in range(40):
         gateway.begin()
     service.wait_for(80)
-    assert gateway.get(headers={"X-Timeout-Ms": 300}).outcome == "503 overloaded"
+    watch = Stopwatch()
+    assert gateway.get(headers={"X-Timeout-Ms": 1800}).outcome == "503 overloaded"
+    assert watch.seconds < 1
 
 
 def test_a_small_body_is_read_before_it_takes_a_slot(upstream, serve):

@@ -1,5 +1,6 @@
 """Slow callers never hold a synchronous worker, and what is kept for them is bounded."""
 
+import contextlib
 import hashlib
 import os
 import random
@@ -36,8 +37,10 @@ def on_disk(gateway):
 
 
 def spill_files(gateway, folder):
-    links = Path(f"/proc/{gateway.process.pid}/fd").iterdir()
-    return [link for link in links if os.path.realpath(link).startswith(f"{folder}/")]
+    def is_spill(link):
+        with contextlib.suppress(FileNotFoundError):  # closed since it was listed
+            return link.readlink().is_relative_to(folder)
+    return list(filter(is_spill, Path(f"/proc/{gateway.process.pid}/fd").iterdir()))
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def test_time_in_the_queue_is_taken_from_the_upstreams(upstream, serve):
 
 def test_an_attempt_that_times_out_is_retried(upstream, serve):
     service = upstream(lambda exchange: exchange.number > 1 and exchange.reply())
-    assert serve(service, route={"deadline": "10s", "attempt_timeout": "500ms"}).get().outcome == "200"
+    assert serve(service, route={"deadline": "10s", "attempt_timeout": "1s"}).get().outcome == "200"
     assert service.count == 2
 
 

@@ -111,6 +111,7 @@ def test_full_a_silent_replica_keeps_its_share_and_then_an_equal_one(fleet, upst
 def test_full_a_rolling_restart_and_a_store_restart_keep_the_bound(fleet, upstream, postgres):
     service = upstream(slow(LATENCY))
     fleet.press(fleet.start(SIZE, service, service=limited(), fleet=QUICK), 8)
+    eventually(lambda: service.peak >= MAX)
     for number, old in enumerate(list(fleet.replicas)):
         old.stop()
         fleet.release([old])
@@ -122,7 +123,7 @@ def test_full_a_rolling_restart_and_a_store_restart_keep_the_bound(fleet, upstre
         eventually(lambda: all(view(replica)["state"] == "cut_off" for replica in fleet.replicas))
         for replica in fleet.replicas:
             assert replica.upstream()["max"] >= 1 and replica.admin("GET", "/readyz").status == 200
-        assert busy_slots(service, 0.5) > 0
+        service.wait_for(service.count + MAX)
     finally:
         postgres.start()
     eventually(lambda: all(view(replica)["state"] == "leased" for replica in fleet.replicas))
@@ -161,6 +162,7 @@ def test_a_takeover_and_a_reload_keep_the_bound(fleet, upstream):
         first.reload(first.config | {"listen": address})
         first.address = address
         fleet.press([first, second], 8, keep_alive=False)
+        eventually(lambda: service.peak >= 6)
         fleet.restart(0, arguments=["--takeover"])
         first.wait_for_exit()
         eventually(lambda: states(second) == [("r0", "serving"), ("r1", "serving")])
@@ -189,7 +191,7 @@ def test_a_budget_spans_replicas_and_an_operator_can_forget_one(fleet, upstream)
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_past_forget_after_a_replica_raises_the_alarm(fleet, upstream, strict):
-    replica, = fleet.start(1, upstream(), service=limited(), route={"deadline": "500ms"},
+    replica, = fleet.start(1, upstream(), service=limited(), route={"deadline": "1500ms"},
                            fleet={"lease": "500ms", "forget_after": "1s", "strict": strict})
     fleet.line.cut = True
     eventually(lambda: replica.metric("stopbank_fleet_alarm") == 1 and "ALARM" in replica.log)

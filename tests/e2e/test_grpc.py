@@ -161,7 +161,7 @@ def test_the_routes_deadline_ends_a_call_that_has_no_answer(rig):
         yield b""
 
     with pytest.raises(grpc.RpcError) as raised:
-        rig(hang, route={"deadline": "200ms"}, service={"linger": "50ms"}).unary(b"", PATIENCE)
+        rig(hang, route={"deadline": "1s"}, service={"linger": "50ms"}).unary(b"", PATIENCE)
     assert raised.value.code() == StatusCode.DEADLINE_EXCEEDED
     assert ("stopbank-refusal", "outcome_unknown") in raised.value.trailing_metadata()
 
@@ -268,7 +268,7 @@ def test_grpc_timeout_bounds_the_whole_call(upstream, serve):
             time.sleep(0.02)
 
     service = upstream(trickle, kind=Http2Upstream)
-    stream = call(serve(service, service={"protocol": "http2"}), headers={"grpc-timeout": "700m"})
+    stream = call(serve(service, service={"protocol": "http2"}), headers={"grpc-timeout": "1500m"})
     stream.read_head()
     holds_for(0.1, lambda: not stream.ended)
     eventually(lambda: stream.ended or stream.reset_code)

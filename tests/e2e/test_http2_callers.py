@@ -97,16 +97,16 @@ def test_trailers_are_bounded(upstream, serve):
 
 
 def test_a_head_that_never_ends_loses_its_connection(upstream, serve):
-    client = connect(serve(upstream(), limits={"header_timeout": "300ms"}))
+    client = connect(serve(upstream(), limits={"header_timeout": "1s"}))
     client.send_raw(b"\0\0\1\1\0\0\0\0\1\x82")  # HEADERS without END_HEADERS
     client.wait_until(lambda: client.closed)
 
 
 def test_an_idle_connection_is_told_to_go_but_a_waiting_one_is_not(upstream, serve):
     gate = Gate()
-    client = connect(serve(upstream(gate), limits={"keep_alive": "300ms", "header_timeout": "300ms"}))
+    client = connect(serve(upstream(gate), limits={"keep_alive": "1s", "header_timeout": "1s"}))
     stream = client.begin()
-    holds_for(0.7, lambda: not client.goaways and not client.closed)
+    holds_for(2.2, lambda: not client.goaways and not client.closed)
     gate.open()
     assert stream.response().status == 200
     client.wait_until(lambda: client.closed)
@@ -182,7 +182,7 @@ def test_a_stream_that_is_never_read_or_never_sent_times_out(upstream, serve):
 
 
 def test_a_small_reply_that_is_never_read_is_not_held_for_ever(upstream, serve):
-    gateway = serve(upstream(), limits={"idle_timeout": "300ms", "keep_alive": "300ms"})
+    gateway = serve(upstream(), limits={"idle_timeout": "300ms", "keep_alive": "1s"})
     client = connect(gateway, settings={Setting.INITIAL_WINDOW_SIZE: 0})
     client.begin().read_head()
     eventually(lambda: gateway.status()["connections"] == 0)

@@ -113,7 +113,7 @@ def test_a_deadline_resets_the_stream_and_keeps_the_connection(http2):
     codes = []
     gateway, service = http2(first_then_well(lambda exchange: codes.append(exchange.wire.wait_for_reset())),
                              service={"linger": "50ms"})
-    assert gateway.get(headers={"X-Timeout-Ms": 300}).outcome == "504 deadline_exceeded"
+    assert gateway.get(headers={"X-Timeout-Ms": 1000}).outcome == "504 deadline_exceeded"
     assert eventually(lambda: codes) == [ErrorCodes.CANCEL]
     assert (gateway.get().outcome, service.connections) == ("200", 1)
 

@@ -127,7 +127,7 @@ def test_which_failures_are_tried_again(serve, upstream, store):
 
 
 def test_a_late_answer_ends_the_job(queue):
-    gateway, ledger = queue(slow(0.8, reply(200, "late")), route={"deadline": "500ms"})
+    gateway, ledger = queue(slow(2, reply(200, "late")), route={"deadline": "1500ms"})
     assert reaches(gateway, accepted(gateway), "succeeded")["result"]["body"] == "late" and ledger.count == 1
 
 
@@ -188,7 +188,7 @@ def test_a_full_backlog_refuses_new_jobs_but_knows_its_own(queue):
 def test_a_wait_beyond_the_objective_is_refused(queue):
     gateway, ledger = queue(slow(0.05), service=ONE_AT_A_TIME, start_within="500ms")
     eventually(lambda: submit(gateway).outcome == "503 backlog_full")
-    eventually(lambda: gateway.metric("stopbank_jobs_predicted_drain_seconds") > 0)
+    eventually(lambda: submit(gateway) and gateway.metric("stopbank_jobs_predicted_drain_seconds") > 0)
     ledger.handler = reply()
     eventually(lambda: submit(gateway).status == 202)
 

@@ -116,7 +116,7 @@ def test_the_rate_limit_comes_before_the_record(keyed, store):
 @pytest.mark.parametrize("caller_leaves", [False, True])
 def test_a_late_answer_is_recorded_for_the_retry(keyed, caller_leaves):
     gate = Gate(reply(201, "late" * 30_000))
-    gateway, ledger = keyed(gate, route={"deadline": "10s" if caller_leaves else "500ms"},
+    gateway, ledger = keyed(gate, route={"deadline": "10s" if caller_leaves else "1500ms"},
                             service={"linger": "10ms"})
     caller = gateway.begin("POST", "/", {"Idempotency-Key": "k", "X-Customer": "ann"}, "pay")
     ledger.wait_for(1)
@@ -143,7 +143,7 @@ def test_an_unknown_key_stays_until_an_operator_resolves_it(keyed):
 
 
 def test_an_operator_can_supply_the_reply(keyed):
-    gateway, ledger = keyed(lambda exchange: None, route={"deadline": "500ms"}, listen_for="50ms")
+    gateway, ledger = keyed(lambda exchange: None, route={"deadline": "1500ms"}, listen_for="50ms")
     assert pay(gateway).outcome == "504 outcome_unknown"
     assert settled(gateway).outcome == "409 outcome_unknown"
     [unknown] = gateway.admin("GET", "/keys").json["keys"]
@@ -194,7 +194,7 @@ def test_the_gateways_own_end_of_a_grpc_call_is_not_kept_as_the_reply(serve, ups
     service = upstream(lambda exchange: exchange.begin_chunks(headers=GRPC), kind=Http2Upstream)
     gateway = serve(service, service={"protocol": "http2"}, store=str(tmp_path / "s.db"),
                     route={"idempotency": {"per": ["X-Customer"]}})
-    headers = {"grpc-timeout": "500m", "Idempotency-Key": "k", "X-Customer": "ann"}
+    headers = {"grpc-timeout": "1500m", "Idempotency-Key": "k", "X-Customer": "ann"}
     assert ("grpc-status", "4") in call(gateway, headers=headers).response().trailers
     assert call(gateway, headers=headers).response()["Stopbank-Refusal"] == "reply_not_kept"
 

@@ -56,13 +56,13 @@ def test_the_queries_for_grafana_parse(tmp_path):
 
 def test_an_objective_counts_what_the_service_owes_its_callers(upstream, serve):
     service = upstream()
-    gateway = serve(service, route={"objective": {"useful": "90%", "within": "500ms"},
+    gateway = serve(service, route={"objective": {"useful": "90%", "within": "1s"},
                                     "fallback": {"static": {"body": "[]"}},
                                     "rate_limit": {"rate": "8/h", "burst": 8}})
     outcomes = [gateway.get().outcome for _ in range(4)]
     service.handler = reply(404)
     outcomes.append(gateway.get().outcome)
-    service.handler = lambda exchange: (time.sleep(0.6), exchange.reply(200))
+    service.handler = lambda exchange: (time.sleep(1.1), exchange.reply(200))
     outcomes.append(gateway.get().outcome)
     service.handler = reply(500)
     outcomes += [gateway.get().outcome, gateway.post().outcome, gateway.get().outcome]
@@ -78,9 +78,9 @@ def test_an_objective_counts_what_the_service_owes_its_callers(upstream, serve):
 def test_a_long_reply_that_began_in_time_meets_the_objective(upstream, serve):
     def stream(exchange):
         exchange.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\na")
-        time.sleep(0.7)
+        time.sleep(1.2)
         exchange.send("b")
-    gateway = serve(upstream(stream), route={"objective": {"useful": "99.9%", "within": "500ms"}})
+    gateway = serve(upstream(stream), route={"objective": {"useful": "99.9%", "within": "1s"}})
     assert gateway.get().text == "ab"
     eventually(lambda: gateway.metric("stopbank_objective_good_total") == 1)
 

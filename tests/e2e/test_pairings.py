@@ -186,9 +186,9 @@ def test_a_read_is_retried_and_a_write_is_not(pairing):
 def test_a_refusal_leaves_the_connection_usable(pairing):
     gate = Gate()
     client, service, _ = pairing(gate, route={"max_body": "1KiB"})
-    response = client.get(headers={"X-Timeout-Ms": 100})
+    response = client.get(headers={"X-Timeout-Ms": 400})
     assert (response.outcome, response.json["reason"]) == ("504 deadline_exceeded", "deadline_exceeded")
-    response = client.request("HEAD", headers={"X-Timeout-Ms": 100})
+    response = client.request("HEAD", headers={"X-Timeout-Ms": 400})
     assert (response.outcome, response.body) == ("504 deadline_exceeded", b"")
     gate.open()
     assert client.get().outcome == "200"

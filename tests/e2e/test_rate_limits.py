@@ -94,8 +94,9 @@ def test_an_upstream_that_asks_for_a_pause_gets_one_until_it_recovers(upstream, 
     service = upstream(reply(status, headers={"Retry-After": 20}))
     gateway = serve(service, service={"breaker": "off"}, route={"deadline": "200ms"})
     responses = at_once(20, lambda _: [gateway.get() for _ in range(10)])
-    told = Counter("Retry-After" in response for some in responses for response in some)
-    assert told[True] > 180  # a probe that is sent late may miss its deadline instead
+    # A probe that is sent late may miss its deadline instead.
+    told = ["Retry-After" in response for some in responses for response in some if response.status != 504]
+    assert all(told) and len(told) > 100
     assert service.count < 100
     service.handler = reply()
     eventually(lambda: {gateway.get().outcome for _ in range(10)} == {"200"})

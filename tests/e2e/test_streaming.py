@@ -209,6 +209,7 @@ def test_a_large_reply_that_is_kept_for_the_fallback_is_kept_whole(upstream, ser
     cache = {"max_age": "1m", "shared": True, "max_reply_bytes": "8MiB"}
     gateway = serve(service, route={"fallback": {"cache": cache}})
     assert gateway.get().body == BLOCK * 4
+    eventually(lambda: gateway.route()["requests"] == 1)
     service.stop()
     response = gateway.get()
     assert (response.outcome, response.body == BLOCK * 4) == ("200 cache", True)

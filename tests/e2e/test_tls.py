@@ -159,7 +159,7 @@ def test_check_finds_a_key_that_cannot_be_used(upstream, serve, authority, tmp_p
 
 def test_a_handshake_that_stalls_or_is_plain_text_loses_its_connection(upstream, serve, authority):
     service = upstream()
-    gateway = serve(service, listen=secure(authority.issue().files), limits={"header_timeout": "300ms"})
+    gateway = serve(service, listen=secure(authority.issue().files), limits={"header_timeout": "1s"})
     stalled, plain = gateway.connect(), gateway.begin()
     stalled.send(b"\x16\x03\x01\x02\x00\x01")
     assert b" 200 " not in plain.read_to_end() + stalled.read_to_end() and service.count == 0

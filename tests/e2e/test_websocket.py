@@ -108,7 +108,7 @@ def test_either_side_may_close(upstream, serve):
 
 def test_a_tunnel_outlasts_the_deadline_and_the_body_limit_but_not_silence(upstream, serve):
     client = tunnel(serve(upstream(echo_bytes),
-                          route={"deadline": "500ms", "idle_timeout": "1s", "max_body": "8B"}))
+                          route={"deadline": "1s", "idle_timeout": "1s", "max_body": "8B"}))
     holds_for(1.3, lambda: works(client))
     assert client.closed_by_peer()
 

@@ -52,8 +52,12 @@ class Gateway:
         self.admin_address = next(iter(re.findall(r"stopbank: admin on (\S+)", self.log)), None)
 
     def wait_until_ready(self):
+        def is_ready():
+            with contextlib.suppress(ConnectionError):  # in a takeover, the old process may accept and leave
+                return self.admin("GET", "/readyz").status == 200
+
         if self.admin_address:
-            eventually(lambda: self.admin("GET", "/readyz").status == 200)
+            eventually(is_ready)
 
     @property
     def log(self):

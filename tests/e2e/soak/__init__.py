@@ -30,7 +30,7 @@ def shortfalls(books):
 
 
 def disturb(site, seconds):
-    """Runs the callers and the faults. Returns the gateway's memory, sampled each second."""
+    """Runs the callers and the faults. Returns the gateway's memory each second, and the shortfalls."""
     books, stop = site.books, threading.Event()
     site.callers = [Caller(site, f"c{number}") for number in range(CALLERS)]
     threads = [books.start(caller.call_until, stop) for caller in site.callers]
@@ -39,7 +39,8 @@ def disturb(site, seconds):
         (site.restart_store, 40)]]
     follower = books.start(follow_jobs, site, lambda: any(thread.is_alive() for thread in threads))
     samples, end = {"resident": [], "allocated": []}, time.monotonic() + seconds
-    while not books.broken and time.monotonic() < end + (OVERTIME if shortfalls(books) else 0):
+    # Judged as the run ends, since the calls that are still under way could tip a share back.
+    while time.monotonic() < end + (OVERTIME if (lacking := shortfalls(books)) else 0) and not books.broken:
         time.sleep(1)
         if books.require(site.gateway.process.poll() is None, "the gateway died"):
             samples["resident"].append(memory(site.gateway))
@@ -49,7 +50,7 @@ def disturb(site, seconds):
         thread.join()
     follower.join(0 if books.broken else SETTLING)
     books.require(books.broken or not books.jobs, f"accepted jobs never ended: {list(books.jobs)[:3]}")
-    return samples
+    return samples, lacking
 
 
 def report(site, rest, samples, seconds):
@@ -82,10 +83,10 @@ def run(folder, postgres, seconds, seed):
         site.gateway.wait_until_listening()
         site.gateway.wait_until_ready()
         rest, began = Rest(site), time.monotonic()
-        samples = disturb(site, seconds)
+        samples, lacking = disturb(site, seconds)
         elapsed = time.monotonic() - began
         if not books.broken:
-            books.broken += shortfalls(books)
+            books.broken += lacking
             rest.check_trend(samples)
             rest.await_return()
         peak = site.pools["narrow"][0].peak

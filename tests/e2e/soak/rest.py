@@ -18,6 +18,7 @@ GAUGES_THAT_MOVE = {
     "stopbank_discovery_age_seconds": float("inf"),
     "stopbank_cache_bytes": CACHE_BYTES,
     "stopbank_lag_seconds": 0.01,
+    "stopbank_store_queue_depth": 0,
     "stopbank_memory_allowed_bytes": float("inf"),
     ALLOCATED: 8 * MIB,  # with the caches
 }
