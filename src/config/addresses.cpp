@@ -189,8 +189,9 @@ std::string host_pattern(std::string_view written) {
     if (port) throw BadValue("has a port, which is never compared; leave it out");
     if (host.empty()) throw BadValue("is empty; write a name, or leave out the key to match any host");
     if (host.ends_with('.')) host.pop_back();
-    if (host.contains(":")) return net::bracketed(host);
-    return subdomains ? "*." + host : host;
+    if (subdomains && net::canonical_address(host))
+        throw BadValue("has \"*.\" before an IP address, which has no subdomains; leave it out");
+    return subdomains ? "*." + host : net::bracketed(host);
 }
 
 std::string registry_url(std::string_view written) {

@@ -75,15 +75,17 @@ void Lookout::set_budget() {
 // What one worker has freed is of no use to another until the kernel has it back.
 void Lookout::return_free_memory() {
     const std::int64_t heap = net::heap::bytes();
+    const bool due = loop_.now() >= next_return_;
+    const bool much_used = heap > reading_.bytes / 4;
+    if (!due && !much_used) return;
+    if (due) next_return_ = loop_.now() + return_interval;
     const std::int64_t slack = allowance_.anonymous() - heap;
     least_slack_ = std::min(least_slack_, slack);
-    const bool much_freed =
-        slack - least_slack_ > std::max(least_returned, heap) && loop_.now() >= next_return_;
-    const bool pressed = heap > reading_.bytes / 4 && slack > reading_.bytes / 5;
+    const bool much_freed = due && slack - least_slack_ > std::max(least_returned, heap);
+    const bool pressed = much_used && slack > reading_.bytes / 5;
     if (!much_freed && !pressed) return;
     malloc_trim(0);
     least_slack_ = allowance_.anonymous() - net::heap::bytes();
-    next_return_ = loop_.now() + return_interval;
 }
 
 void Lookout::log_shortages() {

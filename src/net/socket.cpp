@@ -115,11 +115,7 @@ void Socket::write_last(std::string_view bytes) {
 
 void Socket::write(Pipe& pipe) {
     if (!blocked_) flush();
-    if (!blocked_) {
-        pipe.send_to(descriptor_);
-        if (pipe.size() > 0) sent_by(-1, pipe.size());
-        if (blocked_) piped_ = pipe.lend();
-    }
+    if (!blocked_ && !send_from(pipe)) piped_ = pipe.lend();
     pipe.spill_into(output_);
     if (!blocked_) flush();
 }
@@ -152,12 +148,8 @@ void Socket::write_through(std::initializer_list<std::string_view> pieces, std::
 }
 
 void Socket::flush() {
-    if (piped_) {
-        piped_->send_to(descriptor_);
-        if (piped_->size() > 0) sent_by(-1, piped_->size());
-        if (blocked_) return;
-        piped_.reset();
-    }
+    if (piped_ && !send_from(*piped_)) return;
+    piped_.reset();
     if (tls_ && !shaking_hands_) {
         if (!unencrypted_.empty()) tls_->encrypt(unencrypted_.view(), output_);
         unencrypted_.clear();
@@ -170,6 +162,13 @@ void Socket::flush() {
     }
     if (finishing_ && output_.empty() && !std::exchange(shut_down_, true))
         shutdown(descriptor_.get(), SHUT_WR);
+}
+
+// Returns false if the rest must wait.
+bool Socket::send_from(Pipe& pipe) {
+    pipe.send_to(descriptor_);
+    if (pipe.size() > 0) sent_by(-1, pipe.size());
+    return !blocked_;
 }
 
 // A failed write is not reported. The peer may have said why before it closed, so reading finds the end.

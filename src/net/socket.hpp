@@ -87,6 +87,7 @@ private:
     void write(std::initializer_list<std::string_view> pieces, std::size_t gather_up_to);
     void write_through(std::initializer_list<std::string_view> pieces, std::size_t total);
     void flush();
+    bool send_from(Pipe& pipe);
     std::size_t sent_by(ssize_t result, std::size_t offered);
     void read();
     ssize_t receive();

@@ -222,6 +222,7 @@ TEST(Faults, Syntax) {
         {on_route("retry: {attempts: ${N}}"), "8:23:", "quote the whole value"},
         {on_route("host: [\"${A}\", ${B}]"), "8:20:", "quote the whole value"},
         {on_route("host: *.a.test"), "8:11:", "quote a value that starts with \"*\""},
+        {on_route("host: \"*.[::1]\""), "8:11:", "has no subdomains"},
         {minimal + "admin: [::1]:9901", "8:8:", "quote an IPv6 address"},
         {with_source("endpoints: [[::1]:80]"), "4:17:", "\"[::1]:8080\""},
         {on_route("name: !env X"), "8:11:", "tags"},
