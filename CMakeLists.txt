@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.4)
-project(stopbank VERSION 0.1.0 LANGUAGES CXX
+project(stopbank VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A gateway that keeps services useful when they are overloaded or down")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)

@@ -13,7 +13,7 @@ foreach(target stopbank_guard stopbank_policy)
 endforeach()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/stopbank)
-write_basic_package_version_file(stopbank-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(stopbank-config-version.cmake COMPATIBILITY SameMajorVersion)
 
 install(TARGETS stopbank_guard stopbank_policy EXPORT stopbank-targets COMPONENT library
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -42,7 +42,7 @@ spec:
               sleep: {seconds: 25}
         # Not a native sidecar, which would be told to drain only after the application had gone.
         - name: stopbank
-          image: registry.example/stopbank:0.1.0
+          image: registry.example/stopbank:0.2.0
           env:
             - name: STOPBANK_TOKEN
               valueFrom:

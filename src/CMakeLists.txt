@@ -1,4 +1,4 @@
-# The layers, lowest first. Each may use only what it lists.
+# The layers, lowest first. Each links only what it lists.
 
 stopbank_component(policy)
 stopbank_component(guard stopbank_policy Threads::Threads)
