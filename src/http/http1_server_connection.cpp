@@ -58,6 +58,7 @@ std::size_t Http1ServerConnection::on_data(std::string_view data) {
     std::string_view rest = data;
     while (!rest.empty() && state_ != State::closing) {
         if (!wants_input()) {
+            said_all_ = false;
             socket_->pause();
             break;
         }
@@ -65,7 +66,9 @@ std::size_t Http1ServerConnection::on_data(std::string_view data) {
         if (used == 0) break;
         rest.remove_prefix(used);
     }
-    return state_ == State::closing ? data.size() : data.size() - rest.size();
+    if (state_ != State::closing) return data.size() - rest.size();
+    if (!rest.empty() && std::exchange(said_all_, false)) begin_closing();
+    return data.size();
 }
 
 std::size_t Http1ServerConnection::take_part(std::string_view data) {
@@ -113,6 +116,8 @@ void Http1ServerConnection::begin_request(const Head& head) {
     head_request_ = head.method == "HEAD";
     awaiting_continue_ = head.has_body && head.fields.has(Token::expect);
     last_request_ = !parser_.persistence().keep_alive;
+    // Some callers send a line end after a body, and TLS has messages of its own.
+    said_all_ = last_request_ && !head.has_body && !head.websocket && !caller_.secure;
     body_left_ = head.content_length.value_or(0);
     server_.handler_.on_request(*this, head);
     if (hung_up_) on_hangup(false);
@@ -211,7 +216,7 @@ void Http1ServerConnection::begin_closing() {
     socket_->finish_writing();
     socket_->resume();
     // With no input to wait for, the timer runs once the output has been tried.
-    wait(State::closing, input_ended_ ? Duration::zero() : server_.lingering_time());
+    wait(State::closing, awaits_input() ? server_.lingering_time() : Duration::zero());
 }
 
 void Http1ServerConnection::reset() {
@@ -265,7 +270,7 @@ void Http1ServerConnection::on_timer() {
     const TimePoint now = server_.loop_.now();
     // While input may still come, a close would answer it with a reset, and what the kernel holds would be
     // lost.
-    const bool at_risk = state_ == State::closing && !input_ended_ && socket_->has_undelivered();
+    const bool at_risk = state_ == State::closing && awaits_input() && socket_->has_undelivered();
     const bool delivering = has_served_ && (socket_->congested() || at_risk);
     const Duration patience = delivering                 ? server_.limits.idle_timeout
                               : state_ == State::serving ? silence_after_hangup

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import Gate, chunk, reply, slow
+from harness import Gate, chunk, eventually, reply, slow
 
 
 def echo(exchange):
@@ -61,6 +61,32 @@ def test_connection_close_is_obeyed_and_nothing_after_it_runs(upstream, serve):
     assert client.response()["Connection"] == "close"
     assert client.closed_by_peer()
     assert service.targets == ["/a"]
+
+
+def test_a_caller_who_asked_for_a_close_is_not_waited_for(upstream, serve):
+    gateway = serve(upstream(), workers=1)
+    client = gateway.connect()
+    assert client.get(headers={"Connection": "close"}).status == 200 and client.closed_by_peer()
+    eventually(lambda: gateway.status()["connections"] == 0, 1)
+
+
+@pytest.mark.parametrize("request_end, early, late", [
+    ("\r\n", "", ""), ("\r\nGET /b", "", " HTTP/1.1"), ("\r\n", "GET /b", " HTTP/1.1"),
+    ("Content-Length: 1\r\n\r\nx", "", "\r\n"),
+], ids=["nothing", "with the head", "while it is served", "a line end after a body"])
+def test_what_follows_a_last_request_does_not_cost_a_slow_reader_its_reply(upstream, serve, request_end,
+                                                                           early, late):
+    gate = Gate(reply(body=bytes(1_000_000)))
+    service = upstream(gate)
+    gateway = serve(service)
+    client = gateway.connect()
+    client.send("GET /a HTTP/1.1\r\nHost: a\r\nConnection: close\r\n" + request_end)
+    service.wait_for(1)
+    client.send(early)
+    gate.open()
+    time.sleep(0.3)
+    client.send(late)
+    assert len(client.response().body) == 1_000_000
 
 
 def test_an_upstream_that_closes_does_not_close_the_caller(upstream, serve):
