@@ -13,14 +13,20 @@ using End = AttemptSample::End;
 constexpr double least_latency_s = 1e-6;
 constexpr double peak_memory_s = 0.25;
 constexpr double most_limit = 1e9;
+constexpr double stuck_turnovers = 4;
 
 }  // namespace
 
 void AdaptiveLimit::record(const AttemptSample& sample) {
     heard_ = heard_ || sample.end != End::unanswered;
     baseline_.deadline = to_seconds(sample.allowed);
+    if (stuck_ > 0 && sample.sent < stuck_by_) {
+        --stuck_;
+        return;
+    }
+    const std::uint32_t in_flight = sample.in_flight - std::min(stuck_, sample.in_flight - 1);
     // One that had its slot before the step may have been sent just after.
-    if (measured_from_ && (sample.sent < *measured_from_ || sample.in_flight > limit_)) {
+    if (measured_from_ && (sample.sent < *measured_from_ || in_flight > limit_)) {
         stale_ = std::max(0.0, stale_ - 1);
         return;
     }
@@ -31,11 +37,14 @@ void AdaptiveLimit::record(const AttemptSample& sample) {
     turn_.time_used += latency / baseline_.deadline;
     turn_.pushed_back += sample.end == End::pushed_back ? 1 : 0;
     if (sample.end != End::answered) return;
-    turn_.add_reply(latency, work_.weigh(sample.route, sample.tenant, latency, present_stretch_),
-                    sample.in_flight);
+    turn_.add_reply(latency, work_.weigh(sample.route, sample.tenant, latency, present_stretch_), in_flight);
 }
 
-void AdaptiveLimit::update(TimePoint now, const UpstreamLoad& load) {
+void AdaptiveLimit::update(TimePoint now, UpstreamLoad load) {
+    // The count is forgotten in the end, since a lagging thread's samples never come here.
+    const bool counted = stuck_ > 0 && to_seconds(now - stuck_by_) < baseline_.deadline;
+    stuck_ = counted ? std::min(stuck_, load.in_flight) : 0;
+    load.in_flight -= stuck_;
     const Present present = account_for(now, load);
     if (std::holds_alternative<Watch>(stage_)) brake_.update(turn_, present, baseline_);
     window_ += std::exchange(turn_, {});
@@ -44,6 +53,19 @@ void AdaptiveLimit::update(TimePoint now, const UpstreamLoad& load) {
     const std::optional<double> wanted = wanted_limit();
     limit_.reset();
     if (wanted) limit_ = static_cast<std::uint32_t>(std::clamp(*wanted, 1.0, most_limit));
+    if (is_stuck(present)) {
+        stuck_ = std::exchange(load_.in_flight, 0);
+        stuck_by_ = now_;
+        stale_ = 0;
+    }
+}
+
+// A hung endpoint can hold more attempts than a cut leaves room for, while the other endpoints stand idle.
+bool AdaptiveLimit::is_stuck(const Present& present) const {
+    if (stuck_ > 0 || !limit_ || present.in_flight <= *limit_ || load_.queued == 0 || !baseline_.trusted)
+        return false;
+    const double turnover = present_stretch_ * baseline_.turnover_work;
+    return present.silence > std::max(baseline_.harmless_wait(), stuck_turnovers * turnover);
 }
 
 std::optional<double> AdaptiveLimit::wanted_limit() const {

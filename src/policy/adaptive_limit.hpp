@@ -27,10 +27,12 @@ public:
 
     void record(const AttemptSample& sample);
     // After each batch of samples, and after any turn that sent or queued an attempt: silence is evidence.
-    void update(TimePoint now, const UpstreamLoad& load);
+    void update(TimePoint now, UpstreamLoad load);
 
     // Absent while the upstream shows no queue. Never 0.
-    [[nodiscard]] std::optional<std::uint32_t> limit() const { return limit_; }
+    [[nodiscard]] std::optional<std::uint32_t> limit() const {
+        return limit_.transform([&](std::uint32_t limit) { return limit + stuck_; });
+    }
     // The limit is a precaution that may soon be lifted, so it is no reason to refuse anyone early.
     [[nodiscard]] bool may_leap() const;
 
@@ -41,6 +43,7 @@ private:
     void advance(Tracker& tracker, const Present& present);
     void raise_alarm(const Window& evidence, const Present& present);
     Window close_window();
+    [[nodiscard]] bool is_stuck(const Present& present) const;
     void measure_from(std::optional<TimePoint> time);
     [[nodiscard]] std::optional<double> wanted_limit() const;
 
@@ -64,6 +67,10 @@ private:
     // After a step of the search, attempts sent earlier are left out; `stale_` of them are in flight.
     std::optional<TimePoint> measured_from_;
     double stale_ = 0;
+
+    // Attempts that were in flight at `stuck_by_` and still are. They are neither measured nor limited.
+    std::uint32_t stuck_ = 0;
+    TimePoint stuck_by_;
 };
 
 }  // namespace stopbank::policy

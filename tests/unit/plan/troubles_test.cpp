@@ -50,6 +50,15 @@ TEST(Troubles, EachIsServedAndThenRecoveredFromWithNoPermitOutstanding) {
     EXPECT_GT(shares[shares.size() / 5], 0.88);
 }
 
+TEST(Troubles, WhatAHungInstanceHoldsDoesNotKeepTheOthersIdle) {
+    for (const std::uint64_t seed : {1006, 2470}) {
+        const Trouble trouble = draw_trouble(seed);
+        ASSERT_EQ(trouble.kind, "hung instances");
+        for (const Moment& moment : simulate(trouble.settings, trouble.scenario, {.seed = seed}).timeline)
+            EXPECT_GT(ratio(moment.total().useful, moment.total().offered), 0.5) << seed;
+    }
+}
+
 TEST(Troubles, ALimitThatMakesCallsLateIsNeitherRaisedNorKept) {
     const auto cases = {std::tuple(1302, 0.6, "a cold flood whose first replies are nearly late"),
                         std::tuple(804, 0.7, "a cut from a limit at which calls were late"),
