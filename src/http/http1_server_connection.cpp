@@ -10,6 +10,9 @@ using namespace std::chrono_literals;
 // To skip more than this costs more than a new connection.
 constexpr std::uint64_t max_discarded_bytes = std::uint64_t{1} << 20U;
 
+// The kernel sends this much without waiting for the caller.
+constexpr std::uint64_t first_flight_bytes = std::uint64_t{8} << 10U;
+
 // A caller that has stopped sending and is still there shows it only when written to.
 constexpr Duration silence_after_hangup = 250ms;
 
@@ -58,7 +61,7 @@ std::size_t Http1ServerConnection::on_data(std::string_view data) {
     std::string_view rest = data;
     while (!rest.empty() && state_ != State::closing) {
         if (!wants_input()) {
-            said_all_ = false;
+            hasty_ = false;
             socket_->pause();
             break;
         }
@@ -67,7 +70,7 @@ std::size_t Http1ServerConnection::on_data(std::string_view data) {
         rest.remove_prefix(used);
     }
     if (state_ != State::closing) return data.size() - rest.size();
-    if (!rest.empty() && std::exchange(said_all_, false)) begin_closing();
+    if (!rest.empty() && std::exchange(hasty_, false)) begin_closing();
     return data.size();
 }
 
@@ -117,7 +120,7 @@ void Http1ServerConnection::begin_request(const Head& head) {
     awaiting_continue_ = head.has_body && head.fields.has(Token::expect);
     last_request_ = !parser_.persistence().keep_alive;
     // Some callers send a line end after a body, and TLS has messages of its own.
-    said_all_ = last_request_ && !head.has_body && !head.websocket && !caller_.secure;
+    hasty_ = last_request_ && !head.has_body && !head.websocket && !caller_.secure;
     body_left_ = head.content_length.value_or(0);
     server_.handler_.on_request(*this, head);
     if (hung_up_) on_hangup(false);
@@ -175,6 +178,8 @@ void Http1ServerConnection::send_head(const Head& head) {
         return writer_.response_head(head, Framing::until_close, {});
     }
     const Framing framing = framing_for(head);
+    // The kernel may hold a larger reply for long, and a drain must wait for that.
+    hasty_ &= !head.has_body || head.content_length.value_or(UINT64_MAX) <= first_flight_bytes;
     const bool cuts_body_short = !request_ended_ && head.status >= 300 && !worth_discarding_body();
     last_request_ |= server_.draining_ || framing == Framing::until_close || cuts_body_short;
     writer_.response_head(head, framing,

@@ -57,7 +57,7 @@ private:
 
     bool greet(std::string_view data);
     [[nodiscard]] bool wants_input() const;
-    [[nodiscard]] bool awaits_input() const { return !input_ended_ && !said_all_; }
+    [[nodiscard]] bool awaits_input() const { return !input_ended_ && !hasty_; }
     std::size_t take_part(std::string_view data);
     [[nodiscard]] Framing framing_for(const Head& head) const;
     void begin_request(const Head& head);
@@ -78,7 +78,7 @@ private:
     bool awaiting_continue_ = false;
     bool last_request_ = false;
     bool input_ended_ = false;
-    bool said_all_ = false;  // it asked for a close, and has sent nothing after that head
+    bool hasty_ = false;  // it asked for a close, sent nothing after that head, and is owed little
     bool hung_up_ = false;
     bool greeted_ = false;  // the first bytes have shown that this is HTTP/1
     bool has_served_ = false;

@@ -24,6 +24,7 @@ void AdaptiveLimit::record(const AttemptSample& sample) {
         --stuck_;
         return;
     }
+    if (sample.end == End::answered) answers_owed_ -= std::min(answers_owed_, 1U);
     const std::uint32_t in_flight = sample.in_flight - std::min(stuck_, sample.in_flight - 1);
     // One that had its slot before the step may have been sent just after.
     if (measured_from_ && (sample.sent < *measured_from_ || in_flight > limit_)) {
@@ -57,13 +58,14 @@ void AdaptiveLimit::update(TimePoint now, UpstreamLoad load) {
         stuck_ = std::exchange(load_.in_flight, 0);
         stuck_by_ = now_;
         stale_ = 0;
+        answers_owed_ = *limit_;
     }
 }
 
 // A hung endpoint can hold more attempts than a cut leaves room for, while the other endpoints stand idle.
 bool AdaptiveLimit::is_stuck(const Present& present) const {
-    if (stuck_ > 0 || !limit_ || present.in_flight <= *limit_ || load_.queued == 0 || !baseline_.trusted)
-        return false;
+    if (stuck_ > 0 || answers_owed_ > 0 || !baseline_.trusted) return false;
+    if (!limit_ || present.in_flight <= *limit_ || load_.queued == 0) return false;
     const double turnover = present_stretch_ * baseline_.turnover_work;
     return present.silence > std::max(baseline_.harmless_wait(), stuck_turnovers * turnover);
 }

@@ -71,6 +71,7 @@ private:
     // Attempts that were in flight at `stuck_by_` and still are. They are neither measured nor limited.
     std::uint32_t stuck_ = 0;
     TimePoint stuck_by_;
+    std::uint32_t answers_owed_ = 0;  // before more are set aside, or a stall would be sent ever more
 };
 
 }  // namespace stopbank::policy

@@ -71,9 +71,9 @@ def test_a_caller_who_asked_for_a_close_is_not_waited_for(upstream, serve):
 
 
 @pytest.mark.parametrize("request_end, early, late", [
-    ("\r\n", "", ""), ("\r\nGET /b", "", " HTTP/1.1"), ("\r\n", "GET /b", " HTTP/1.1"),
+    ("\r\n", "", "\r\n"), ("\r\nGET /b", "", " HTTP/1.1"), ("\r\n", "GET /b", " HTTP/1.1"),
     ("Content-Length: 1\r\n\r\nx", "", "\r\n"),
-], ids=["nothing", "with the head", "while it is served", "a line end after a body"])
+], ids=["after the reply", "with the head", "while it is served", "a line end after a body"])
 def test_what_follows_a_last_request_does_not_cost_a_slow_reader_its_reply(upstream, serve, request_end,
                                                                            early, late):
     gate = Gate(reply(body=bytes(1_000_000)))

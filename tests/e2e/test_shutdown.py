@@ -56,6 +56,17 @@ def test_idle_connections_do_not_hold_up_the_exit(upstream, serve):
     assert client.closed_by_peer()
 
 
+def test_the_exit_waits_for_a_last_reply_that_the_kernel_still_holds(upstream, serve):
+    gateway = serve(upstream(reply(body=bytes(1_000_000))))
+    client = gateway.begin(headers={"Connection": "close"})
+    eventually(lambda: gateway.route()["useful"] == 1)
+    gateway.terminate()
+    holds_for(0.5, lambda: gateway.process.poll() is None)
+    assert len(client.response().body) == 1_000_000
+    client.close()
+    gateway.wait_for_exit()
+
+
 def test_a_stream_gets_the_grace_time_and_no_more(upstream, serve):
     gateway = serve(upstream(lambda exchange: exchange.begin_chunks()), drain={"grace": "1s"})
     client = gateway.begin()

@@ -150,6 +150,22 @@ TEST(Overload, AStalledServiceIsNotBuriedByRetries) {
     EXPECT_GT(ratio(after.useful, after.offered), 0.99);
 }
 
+TEST(Overload, ALongStallIsNotSentEverMoreWhenDeadlinesDiffer) {
+    PolicySettings settings = defaults(200ms);
+    settings.routes[1].deadline = 30s;
+    Stream patient = steady(1500);
+    patient.route = "slow";
+    Scenario scenario = one_service(15s, {steady(1000), patient}, {pool, pool});
+    Health stalled = pool;
+    stalled.mode = Mode::stalled;
+    change_all(scenario, 5s, stalled);
+    change_all(scenario, 15s, pool);
+    for (std::uint64_t seed = 1; seed <= 5; ++seed) {
+        const Report report = simulate(settings, scenario, {.seed = seed});
+        EXPECT_LT(report.timeline.at(13).services.at(0).slots, 3 * mean_limit(report, 2, 3)) << seed;
+    }
+}
+
 TEST(Overload, GatewaysThatKnowNothingOfEachOtherShareOneService) {
     Scenario scenario = one_service(60s, {steady(500)}, {pool, pool, pool, pool});
     scenario.streams[0].rate.push_back({5s, 3000});
