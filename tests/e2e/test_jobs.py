@@ -210,11 +210,14 @@ def test_large_jobs_behind_small_ones_are_not_all_taken_into_memory(queue, launc
     ledger.stop()
     for body in ["small"] + ["x" * 17_000_000] * 3:
         accepted(gateway, body)
-    gateway.kill()
+    gateway.stop()  # a kill could catch a job as it is tried, and leave it unknown
     ledger.start()
     gateway = launch(gateway.config)
-    ledger.wait_for(3)
-    holds_for(0.5, lambda: ledger.count == 3)
+
+    def large():  # the small one may have fallen behind them while it was retried
+        return sum(request.body != b"small" for request in ledger.requests)
+    eventually(lambda: large() == 2)
+    holds_for(0.5, lambda: large() == 2)
     gate.open()
     ledger.wait_for(4)
 

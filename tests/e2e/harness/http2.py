@@ -165,6 +165,8 @@ class Peer:
     def send_raw(self, data):
         with self.changed:
             while data:
+                if self.closed:  # its reader may have closed the socket
+                    raise Closed(self.closed)
                 try:
                     data = data[self.socket.send(data):]
                 except (BlockingIOError, ssl.SSLWantWriteError):
