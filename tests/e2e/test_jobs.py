@@ -81,7 +81,7 @@ def test_with_a_key_a_repeated_submission_is_the_same_job(queue, launch):
     assert [request["Idempotency-Key"] for request in ledger.requests] == ['"k"']
 
 
-def test_an_outage_and_a_crash_cost_no_job_and_no_attempt(queue, launch):
+def test_an_outage_and_a_restart_cost_no_job_and_no_attempt(queue, launch):
     breaker = {"window": 2, "min_calls": 2, "open_for": "200ms"}
     gateway, ledger = queue(attempts=1, service={"breaker": breaker})
     ledger.stop()
